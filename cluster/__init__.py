@@ -1,0 +1,1 @@
+"""Running stages: in this process, or on Ray through the dispatcher."""

@@ -1,0 +1,1 @@
+"""Text: reading, cleaning, overlap, transliteration and subwords."""

@@ -1,0 +1,81 @@
+"""Which pairs are fit to train on, and which are held out."""
+
+import heapq
+from collections.abc import Iterable, Set
+from hashlib import blake2b
+from itertools import islice
+from statistics import median
+
+import regex
+
+from ..spaces.study import Cleaning
+from .moses import Pair
+
+_PUNCTUATION_AND_SPACE = regex.compile(r"[\p{P}\s]+")
+_RATIO_SAMPLE = 20_000
+# Added to both lengths, because short sentences differ widely in length and are still right.
+_RATIO_SLACK = 15
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 1000
+
+
+def fingerprint(sentence: str) -> str:
+    """What is left of a sentence when case, punctuation and spacing are ignored."""
+    return _PUNCTUATION_AND_SPACE.sub("", sentence.casefold()) or sentence
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+
+
+def usual_ratio(pairs: Iterable[Pair]) -> float:
+    """Source characters for each target character: far from 1 where one side is Chinese, say."""
+    ratios = [len(p.source) / len(p.target) for p in islice(pairs, _RATIO_SAMPLE) if p.source and p.target]
+    return median(ratios) if ratios else 1.0
+
+
+class Cleaner:
+    def __init__(self, limits: Cleaning, held_out: Set[str], ratio: float = 1.0) -> None:
+        self._limits = limits
+        self._held_out = held_out
+        # The denser side is scaled up, so that the slack means the same in both directions.
+        self._scales = (max(1 / ratio, 1), max(ratio, 1))
+        self._seen: set[int] = set()
+
+    def objection(self, *sides: str) -> str | None:
+        """Why a pair, or a monolingual line, must be dropped. None keeps it."""
+        if not all(sides):
+            return "empty"
+        if any(len(side.encode()) > self._limits.max_bytes for side in sides):
+            return "too long"
+        lengths = [len(side) * scale + _RATIO_SLACK for side, scale in zip(sides, self._scales, strict=False)]
+        if max(lengths) > self._limits.max_ratio * min(lengths):
+            return "length ratio"
+        if any(fingerprint(side) in self._held_out for side in sides):
+            return "held out"
+        identity = _hash("\n".join(sides))
+        if identity in self._seen:
+            return "repeat"
+        self._seen.add(identity)
+        return None
+
+
+def hold_out(pairs: Iterable[Pair]) -> tuple[list[Pair], list[Pair]]:
+    """Choose a validation and a test set, each a tenth of the pairs and at most 1,000.
+
+    A sentence's hash decides which of the two it can join and its place in the queue, so adding
+    or reordering rows never moves one between them.
+    """
+    queues: tuple[dict[int, Pair], dict[int, Pair]] = ({}, {})
+    count = 0
+    for pair in pairs:
+        count += 1
+        rank = _hash(fingerprint(pair.source))
+        queue = queues[rank % 2]
+        queue[rank] = min(pair, queue.get(rank, pair))
+        if len(queue) > 8 * _MOST_HELD_OUT:
+            for late in sorted(queue)[_MOST_HELD_OUT:]:
+                del queue[late]
+    size = min(_MOST_HELD_OUT, round(count * _HELD_OUT_SHARE))
+    valid, test = ([queue[rank] for rank in heapq.nsmallest(size, queue)] for queue in queues)
+    return valid, test

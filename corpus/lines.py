@@ -1,0 +1,33 @@
+"""Text files as lines."""
+
+import codecs
+import lzma
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from xopen import xopen
+
+from ..spaces.errors import InputError
+
+
+def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:
+    """Decode UTF-8, without the BOM and outer white space (a CR too), and compose accents."""
+    for number, raw in enumerate(raw_lines, start=1):
+        try:
+            line = raw.removeprefix(codecs.BOM_UTF8).decode()
+        except UnicodeDecodeError:
+            raise InputError(f"{name}, line {number}: not UTF-8 text. Save it again as UTF-8.") from None
+        if "\0" in line:
+            raise InputError(f"{name}, line {number}: holds a NUL byte, as UTF-16 does. Save it as UTF-8.")
+        yield unicodedata.normalize("NFC", line.strip())
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a plain or compressed file. Only LF ends one."""
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            yield from decode_lines(file, str(path))
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"Can't read {path}: {getattr(error, 'strerror', None) or error}.") from None

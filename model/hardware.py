@@ -1,0 +1,38 @@
+"""Choosing the device and the number format, and setting the process up for them."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def best_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # cuDNN's attention plans anew for each shape, which stalls decoding.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def training_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively: emulated, it is slower than float32."""
+    if precision != "auto":
+        return torch.bfloat16 if precision == "bfloat16" else torch.float32
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        on_arm = platform.machine() == "aarch64" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        native = on_arm or torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, so each step would fault its tensors' pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -1,0 +1,60 @@
+"""The operations whose fastest form depends on the device. docs/performance.md has the timings."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_NOISE_OFFSETS = 1 << 20
+# Finite, so that a padding position, which may see nothing, gets no NaN.
+_HIDDEN = -1e4
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return functional.linear(inputs, weight, bias)
+
+
+def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """[rows, queries, keys] booleans to the [rows, 1, queries, keys] term that attention adds."""
+    return ((~visible).to(dtype) * _HIDDEN).unsqueeze(1)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
+    """All but the bias are [rows, heads, positions, head width]."""
+    if query.is_cuda:
+        return functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
+    # On rows this short, plain products are several times faster than the fused CPU kernel.
+    scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+    return dropout(scores.softmax(-1), rate) @ value
+
+
+def layer_norm(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if inputs.is_cpu and inputs.dtype == torch.bfloat16 and weight.requires_grad:
+        # The CPU kernel would sum the gradients of the weight and the bias in bfloat16, losing 3%.
+        return torch.addcmul(bias, functional.layer_norm(inputs, weight.shape), weight)
+    return functional.layer_norm(inputs, weight.shape, weight, bias)
+
+
+def dropout(inputs: Tensor, rate: float) -> Tensor:
+    if not rate:
+        return inputs
+    return functional.dropout(inputs, rate) if inputs.is_cuda else inputs * _noise(inputs, rate)
+
+
+def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
+    if rate and update.is_cpu:
+        return torch.addcmul(residual, update, _noise(update, rate))
+    return residual + dropout(update, rate)
+
+
+def _noise(like: Tensor, rate: float) -> Tensor:
+    """A dropout mask, cut at a random offset from a long one: drawing costs a CPU 50 times more."""
+    bank = _noise_bank((like.numel() // _NOISE_OFFSETS + 2) * _NOISE_OFFSETS, rate, like.dtype)
+    return bank.narrow(0, int(torch.randint(_NOISE_OFFSETS, ())), like.numel()).view(like.shape)
+
+
+@lru_cache(maxsize=16)
+def _noise_bank(size: int, rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(size, generator=torch.Generator().manual_seed(size)) >= rate
+    return (kept / (1 - rate)).to(dtype)

@@ -1,0 +1,49 @@
+"""Laying sentences out in the rows that the Transformer reads."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..corpus.subwords import END, PAD
+from .transformer import Rows
+
+Integers = NDArray[np.int64]
+
+
+def positions_within(lengths: Integers) -> Integers:
+    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def lay_out(tokens: Integers, lengths: Integers, per_row: Integers, width: int) -> Integers:
+    """Sentences, end to end in `tokens`, fill the rows in order. Returns `Rows` as [4, rows, width]."""
+    row = np.repeat(np.repeat(np.arange(len(per_row)), per_row), lengths)
+    column = positions_within(np.bincount(row, minlength=len(per_row)))
+    layout = np.zeros((4, len(per_row), width), dtype=np.int64)
+    layout[:2] = PAD
+    # Each sentence closes with END, which also opens the next, so one shift serves them all.
+    previous = np.concatenate([[END], tokens])[:-1]
+    segments = np.repeat(positions_within(per_row) + 1, lengths)
+    layout[:, row, column] = (tokens, previous, positions_within(lengths), segments)
+    return layout
+
+
+def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Rows:
+    """One sentence a row."""
+    lengths = np.array([len(sentence) for sentence in sentences])
+    tokens = np.fromiter(chain.from_iterable(sentences), dtype=np.int64)
+    layout = lay_out(tokens, lengths, np.ones_like(lengths), int(lengths.max()))
+    return Rows(*torch.from_numpy(layout).to(device))
+
+
+def by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    """Indices in batches of similar length, each within `most_tokens` once padded."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > most_tokens:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

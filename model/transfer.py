@@ -1,0 +1,67 @@
+"""Carrying a donor's weights, or any numbers of the same shape, into a model with other vocabularies."""
+
+import torch
+from torch import Tensor
+
+from ..corpus.subwords import WORD_START, Subwords
+from .saved import Model
+from .transformer import Weights
+
+
+def carry_over(
+    values: Weights,
+    donor: Model,
+    into: Weights,
+    heir: Model,
+    *,
+    skip_side: str | None = None,
+    compose: bool = False,
+) -> None:
+    """Write `values`, laid out like the donor's weights, over those of `into` that the heir inherits.
+
+    Layers match by name. An embedding row follows its piece, which is looked for on the same side of the
+    donor first. With `compose`, a piece that the donor lacks gets the mean of those that spell it.
+    """
+    for name in values.keys() & into.keys():
+        if not name.endswith("embedding"):
+            into[name].copy_(values[name])
+    shape = donor.network.shape
+    # A language model has only one side to give.
+    sides = [s for s, depth in (("source", shape.encoder_layers), ("target", shape.decoder_layers)) if depth]
+    for side in sides:
+        if side == skip_side or f"{side}_embedding" not in into:
+            continue
+        table, pieces = into[f"{side}_embedding"], heir.subwords(side).pieces
+        own = _table(values, side)
+        if compose:
+            _compose(table, pieces, own, donor.subwords(side))
+        for origin in sorted(sides, key=lambda origin: origin == side):
+            known = _rows_by_piece(donor.subwords(origin))
+            rows = [row for row, piece in enumerate(pieces) if piece in known]
+            table[rows] = _table(values, origin)[[known[pieces[row]] for row in rows]].to(table)
+
+
+def _table(weights: Weights, side: str) -> Tensor:
+    return weights.get(f"{side}_embedding", weights["target_embedding"])
+
+
+def _rows_by_piece(subwords: Subwords) -> dict[str, int]:
+    return {piece: row for row, piece in enumerate(subwords.pieces)}
+
+
+def _compose(table: Tensor, pieces: list[str], donor_table: Tensor, donor: Subwords) -> None:
+    known = _rows_by_piece(donor)
+    for row, piece in enumerate(pieces):
+        if piece not in known and (spelling := _spell(piece, known)):
+            table[row] = donor_table[torch.tensor(spelling)].mean(dim=0)
+
+
+def _spell(piece: str, known: dict[str, int]) -> list[int]:
+    """The rows of the longest known pieces, from left to right. Unknown letters are passed over."""
+    rows, start = [], 0
+    while start < len(piece):
+        end = next((end for end in range(len(piece), start, -1) if piece[start:end] in known), None)
+        if end and piece[start:end] != WORD_START:
+            rows.append(known[piece[start:end]])
+        start = end or start + 1
+    return rows

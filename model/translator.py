@@ -1,0 +1,121 @@
+"""Text in, text out."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from math import ceil
+from pathlib import Path
+
+import regex
+import torch
+
+from ..corpus.subwords import END, WORD_START
+from ..spaces.errors import InputError
+from ..spaces.study import Decoding
+from ..stages.files import read_json
+from .beam import beam_search
+from .cache import CachedDecoder
+from .hardware import best_device, keep_freed_memory
+from .rows import by_length, padded
+from .saved import Model
+
+DECODING_FILE = "decoding.json"
+CHUNK_LINES = 2000
+_AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
+
+
+class Translator:
+    """One model, or an ensemble of several with the same vocabularies."""
+
+    def __init__(self, models: Sequence[Model], decoding: Decoding) -> None:
+        first = models[0]
+        if len({(model.source, model.target, model.transliteration) for model in models}) > 1:
+            raise InputError("The models of an ensemble must have the same vocabularies and transliteration.")
+        self.models, self.decoding, self._first = models, decoding, first
+        self._device = first.network.target_embedding.device
+        keep_freed_memory()
+
+    @classmethod
+    def load(
+        cls,
+        *folders: str | Path,
+        device: str | None = None,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+    ) -> "Translator":
+        """By default it decodes as its study did, on a GPU if there is one."""
+        models = [
+            Model.load(Path(folder), torch.device(device) if device else best_device()) for folder in folders
+        ]
+        as_scored = Path(folders[0], DECODING_FILE)
+        given = {"beam": beam, "length_penalty": length_penalty}
+        settings = read_json(as_scored) if as_scored.is_file() else {}
+        return cls(models, Decoding.parse(settings | {k: v for k, v in given.items() if v is not None}))
+
+    def translate(self, lines: Iterable[str]) -> list[str]:
+        """One translation for each line, in order. A blank line stays blank."""
+        if isinstance(lines, str):
+            raise TypeError("translate takes a list of lines: put a single one in a list.")
+        return list(self.stream(lines))
+
+    def stream(self, lines: Iterable[str]) -> Iterator[str]:
+        """As `translate`, in bounded memory."""
+        remaining = iter(lines)
+        while chunk := list(islice(remaining, CHUNK_LINES)):
+            lines_in_spans = self._spans(chunk)
+            outputs = iter(self._search([span for spans in lines_in_spans for span in spans]))
+            for spans in lines_in_spans:
+                yield _rejoin(self._first.target.decode(next(outputs)).strip() for _ in spans)
+
+    def _spans(self, lines: Sequence[str]) -> list[list[list[int]]]:
+        """Each line's ids: as one span if the model can take it whole, else sentence by sentence."""
+        model = self._first
+        lines = [unicodedata.normalize("NFC", line.strip()) for line in lines]
+        if model.transliteration:
+            lines = [model.transliteration(line) for line in lines]
+        spans = []
+        for line, ids in zip(lines, model.source.encode(lines), strict=True):
+            if len(ids) > model.longest_source:
+                sentences = model.source.encode([each for each in _AFTER_SENTENCE.split(line) if each])
+                spans.append([span for sentence in sentences for span in self._cut_between_words(sentence)])
+            else:
+                spans.append([ids] if line else [])
+        return spans
+
+    def _cut_between_words(self, ids: list[int]) -> Iterator[list[int]]:
+        pieces, most, start = self._first.source.pieces, self._first.longest_source, 0
+        while len(ids) - start > most:
+            word_starts = (
+                at for at in range(start + most - 1, start, -1) if pieces[ids[at]][0] == WORD_START
+            )
+            end = next(word_starts, start + most - 1)
+            yield [*ids[start:end], END]
+            start = end
+        yield ids[start:]
+
+    @torch.no_grad()
+    def _search(self, sources: Sequence[list[int]]) -> list[list[int]]:
+        beam, outputs = self.decoding.beam, list(sources)
+        growth = 2 * max(self._first.length_ratio, 1)
+        budget = (1 << 18 if self._device.type == "cuda" else 1 << 13) // beam
+        for batch in by_length([len(source) for source in sources], budget):
+            rows = padded([sources[index] for index in batch], self._device)
+            limits = torch.tensor(
+                [ceil(growth * len(sources[index])) + 10 for index in batch], device=self._device
+            )
+            decoders = [
+                CachedDecoder(model.network, rows, beam, model.target.never_output) for model in self.models
+            ]
+            for index, ids in zip(
+                batch, beam_search(decoders, limits, beam, self.decoding.length_penalty), strict=True
+            ):
+                outputs[index] = ids
+        return outputs
+
+
+def _rejoin(parts: Iterable[str]) -> str:
+    joined = ""
+    for part in filter(None, parts):
+        joined += part if not joined or _UNSPACED.match(joined[-1]) else f" {part}"
+    return joined

@@ -1,0 +1,1 @@
+"""BLEU, chrF, BERTScore and significance."""

@@ -1,0 +1,1 @@
+"""The study file: its typed settings, distributions and presets."""

@@ -1,0 +1,69 @@
+"""Checks of settings against each other, so that no mistake waits for a trial to find it."""
+
+from .distributions import Choice
+from .errors import KeyPath, SettingError
+from .recipe import CHILD, Recipe
+from .section import suggestion
+from .space import Space
+from .study import StudyFile
+
+
+def check_languages(file: StudyFile) -> None:
+    if file.source == file.target:
+        raise SettingError(("target",), "it equals `source`. Give the two sides different codes.")
+    if CHILD in file.parents:
+        raise SettingError(("parents", CHILD), "lineages use this name for the child. Rename the parent.")
+    shared = ("source", "target").index(file.shared_side)
+    for name in file.parents:
+        languages = file.languages_of(name)
+        if languages[shared] != (file.source, file.target)[shared] or languages[0] == languages[1]:
+            raise SettingError(
+                ("parents", name),
+                f"it translates {languages[0]} to {languages[1]}, but the parents must all translate into "
+                f"{file.target}, or all out of {file.source}. Set its `source` and `target`.",
+            )
+    for language in file.monolingual:
+        if language not in (file.source, file.target):
+            cure = suggestion(language, (file.source, file.target))
+            raise SettingError(("monolingual", language), f"not one of the study's languages. {cure}")
+
+
+def check_space(space: Space, file: StudyFile) -> None:
+    methods = space.searched.get("method")
+    for settings in space.extremes():
+        for method in methods.choice if isinstance(methods, Choice) else [settings["method"]]:
+            _check_recipe(space.recipe(settings | {"method": method}), file, space.at)
+
+
+def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
+    def refuse(name: str, problem: str) -> None:
+        if recipe.uses(name):
+            raise SettingError((*at, name), problem)
+
+    if not recipe.lineage:
+        refuse("lineage", f"`{recipe.method}` needs a parent: list one under `parents` and here.")
+    for member in (member for members in recipe.lineage for member in members):
+        if member.parent not in (*file.parents, CHILD, file.child_language):
+            refuse("lineage", f"{member.parent!r} is no parent. {suggestion(member.parent, file.parents)}")
+    if file.shared_side == "source":
+        if recipe.method in ("consist", "tsft"):
+            refuse("method", f"`{recipe.method}` needs parents that translate into {file.target}. Use `tm`.")
+        if recipe.transliterate or any(m.transliterate for members in recipe.lineage for m in members):
+            refuse("transliterate", "it changes source text, and these parents share their source already.")
+    model = file.model
+    if (recipe.freeze_depth or 0) > model.decoder_layers:
+        refuse("freeze_depth", f"the decoder has {model.decoder_layers} layers: freeze at most that many.")
+    if (recipe.language_model_depth or 0) > (most := min(model.encoder_layers, model.decoder_layers)):
+        refuse("language_model_depth", f"the translator has {most} layers a side: use at most that many.")
+    if recipe.regulariser == "language_model" and recipe.method != "scratch":
+        refuse("regulariser", "`language_model` needs `method: scratch` with `language_models`.")
+    if recipe.language_models != "none":
+        if recipe.tied_embeddings:
+            refuse("language_models", "each has its own embeddings: turn `tied_embeddings` off.")
+        for side, language in (("source", file.source), ("target", file.target)):
+            has_text = language in file.monolingual or (file.parents and side == file.shared_side)
+            if recipe.language_models in (side, "both") and not has_text:
+                refuse("language_models", f"add {language} text under `monolingual` to pre-train on.")
+    target_text = file.target in file.monolingual or (file.parents and file.shared_side == "target")
+    if recipe.back_translation and not target_text:
+        refuse("back_translation", f"add {file.target} text under `monolingual` to translate back.")

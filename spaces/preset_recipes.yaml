@@ -1,0 +1,3 @@
+auto:
+  method: tm
+  lineage: {orderings: $parents, max_rounds: 2, joint: true}

@@ -1,0 +1,60 @@
+"""The base of every block of settings, and the wording of what is wrong with one."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from .errors import KeyPath, SettingError
+
+Count = Annotated[int, Field(gt=0, strict=True)]
+Whole = Annotated[int, Field(ge=0, strict=True)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+_PAPER_NAMES = {
+    "λ": "distill_weight",
+    "lambda": "distill_weight",
+    "τ": "temperature",
+    "tau": "temperature",
+    "l": "freeze_depth",
+    "lr": "learning_rate",
+}
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A sentence that leads from a wrong name to the right one."""
+    names = list(known)
+    meant = get_close_matches(_PAPER_NAMES.get(str(word), str(word)), names, n=1)
+    return f"Did you mean `{meant[0]}`?" if meant else f"Choose from: {', '.join(names) or '(none)'}."
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: object, at: KeyPath = (), context: Mapping[str, Any] | None = None) -> Self:
+        try:
+            return cls.model_validate(values, context=context)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            path, problem = (*at, *error["loc"]), error["msg"].removeprefix("Value error, ")
+            if error["type"] == "unknown_key":
+                path = (*path, error["ctx"]["key"])
+            elif error["type"] == "missing":
+                problem = "this key is required."
+            elif error["type"] == "model_type":
+                problem = f"should be a mapping of keys to values, not {error['input']!r}."
+            elif error["type"] != "value_error":
+                problem = f"{problem.removeprefix('Input ')}, not {error['input']!r}."
+            raise SettingError(path, problem) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: object) -> object:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                context = {"key": key, "cure": suggestion(key, cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key. {cure}", context)
+        return values

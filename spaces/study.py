@@ -1,0 +1,168 @@
+"""The study file's keys, apart from the recipe's."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationInfo,
+    model_validator,
+)
+
+from .section import Count, Section, Whole, suggestion
+
+Side = Literal["source", "target"]
+Metric = Literal["bleu", "chrf", "bertscore"]
+
+
+def _from_study_folder(path: Path, info: ValidationInfo) -> Path:
+    return (Path((info.context or {}).get("folder", ".")) / path.expanduser()).absolute()
+
+
+def _listed(written: object) -> object:
+    return written if isinstance(written, list | tuple) else [written]
+
+
+def _named_sets(written: object) -> object:
+    return written if isinstance(written, Mapping) else {"test": written}
+
+
+def _language(code: str) -> str:
+    if not re.fullmatch(r"\w[\w@-]*", code):
+        raise ValueError(f"{code!r} is no language code: use letters, digits, `-` and `_`.")
+    return code
+
+
+Location = Annotated[Path, AfterValidator(_from_study_folder)]
+Files = Annotated[tuple[Location, ...], BeforeValidator(_listed)]
+Language = Annotated[str, AfterValidator(_language)]
+
+
+class ChildData(Section):
+    train: Files
+    valid: Files = ()
+    test: Annotated[dict[str, Files], BeforeValidator(_named_sets)] = Field(default_factory=dict)
+
+
+class Parent(Section):
+    train: Files
+    valid: Files = ()
+    source: Language | None = None
+    target: Language | None = None
+
+
+class ModelSize(Section):
+    encoder_layers: Count = 3
+    decoder_layers: Count = 3
+    width: Count = 256
+    feed_forward: Count = 1024
+    heads: Count = 4
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % self.heads or self.width % 2 or self.width < 4:
+            raise ValueError(f"`width` must be even, at least 4, and a multiple of `heads` ({self.heads}).")
+        return self
+
+
+SIZES = {
+    "tiny": ModelSize(encoder_layers=2, decoder_layers=2, width=128, feed_forward=512),
+    "small": ModelSize(),
+    "base": ModelSize(encoder_layers=6, decoder_layers=6, width=512, feed_forward=2048, heads=8),
+}
+
+
+def _named_size(written: object) -> object:
+    if isinstance(written, str) and written not in SIZES:
+        raise ValueError(f"no size is called {written!r}. {suggestion(written, SIZES)}")
+    return SIZES[written] if isinstance(written, str) else written
+
+
+class VocabularySizes(Section):
+    shared: Count = 4000
+    parent: Count = 4000
+    joint: Count = 8000
+    child: Count = 1000
+
+
+class Cleaning(Section):
+    max_bytes: Count = 1500
+    max_ratio: Annotated[float, Field(gt=1)] = 3.0
+
+
+class Decoding(Section):
+    beam: Count = 5
+    length_penalty: NonNegativeFloat = 1.0
+
+
+class Resources(Section):
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    stages_per_gpu: Count = 1
+
+
+def _seconds(written: object) -> object:
+    if not isinstance(written, str):
+        return written
+    if not re.fullmatch(r"(\s*\d+(\.\d+)?\s*[dhms])+", written):
+        raise ValueError(f"{written!r} is no duration: write it like 90s, 20m, 2h or 1h30m.")
+    units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+)\s*(\w)", written))
+
+
+class Search(Section):
+    trials: Count | None = None
+    time: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
+    metric: Metric = "chrf"
+    concurrency: Count | None = None
+
+
+class StudyFile(Section):
+    name: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    source: Language
+    target: Language
+    data: ChildData
+    parents: dict[Language, Parent] = Field(default_factory=dict)
+    monolingual: dict[Language, Files] = Field(default_factory=dict)
+    exclude: Files = ()
+    cleaning: Cleaning = Cleaning()
+    model: Annotated[ModelSize, BeforeValidator(_named_size)] = SIZES["small"]
+    vocabulary_sizes: VocabularySizes = VocabularySizes()
+    shared_vocabulary: Location | None = None
+    # These four may hold distributions, so loading.py parses them, as spaces.
+    recipe: Any = None
+    compare: Any = None
+    parent_training: dict[str, Any] = Field(default_factory=dict)
+    child_training: dict[str, Any] = Field(default_factory=dict)
+    seeds: Count = 1
+    decoding: Decoding = Decoding()
+    bertscore: bool | str = False
+    search: Search = Search()
+    resources: Resources = Resources()
+    tracking: Literal["mlflow", "none"] = "mlflow"
+    seed: Whole = 1
+
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.source}-{self.target}"
+
+    def languages_of(self, parent_name: str) -> tuple[str, str]:
+        parent = self.parents[parent_name]
+        source = parent.source or parent_name
+        into_parent = source == self.source and source != parent_name
+        return source, parent.target or (parent_name if into_parent else self.target)
+
+    @property
+    def shared_side(self) -> Side:
+        """The side on which every parent has the child's language."""
+        same_target = all(self.languages_of(name)[1] == self.target for name in self.parents)
+        return "target" if same_target else "source"
+
+    @property
+    def child_language(self) -> str:
+        return self.source if self.shared_side == "target" else self.target

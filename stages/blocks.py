@@ -1,0 +1,73 @@
+"""The small stages that every method builds with."""
+
+from collections.abc import Iterable
+
+from ..corpus.transliteration import Transliteration
+from ..spaces.study import Decoding
+from .kinds import (
+    Anchor,
+    Encoded,
+    Fisher,
+    LearntVocabulary,
+    Pairs,
+    Part,
+    Sample,
+    Text,
+    Training,
+    Translation,
+    Transliterated,
+    Vocabulary,
+)
+
+
+def encoded(text: Text, vocabulary: Vocabulary) -> Encoded:
+    return Encoded(label=f"encode {text.label}", text=text, vocabulary=vocabulary)
+
+
+def part(pairs: Pairs, source: Vocabulary, target: Vocabulary, share: float = 1.0) -> Part:
+    return Part(source=encoded(pairs.source, source), target=encoded(pairs.target, target), share=share)
+
+
+def learnt_vocabulary(name: str, texts: Iterable[Text], size: int) -> LearntVocabulary:
+    return LearntVocabulary(label=f"{name} vocabulary", texts=tuple(texts), size=size)
+
+
+def sample(texts: Iterable[Text], size: int | None = None) -> Text:
+    """At most `size` lines of the texts taken together."""
+    texts = tuple(texts)
+    lines = sum(text.lines for text in texts)
+    size = min(size or lines, lines)
+    if size == lines and len(texts) == 1:
+        return texts[0]
+    characters = sum(text.characters for text in texts) * size // lines
+    label = "+".join(text.label for text in texts)
+    return Sample(label=label, texts=texts, size=size, lines=size, characters=characters)
+
+
+def transliterated(text: Text, transliteration: Transliteration | None) -> Text:
+    if transliteration is None:
+        return text
+    return Transliterated(
+        label=f"{text.label} in Latin letters",
+        text=text,
+        transliteration=transliteration,
+        lines=text.lines,
+        characters=text.characters,
+    )
+
+
+def translation(text: Text, decoding: Decoding, *models: Training) -> Translation:
+    return Translation(
+        label=f"translate with {models[0].label}",
+        models=models,
+        text=text,
+        decoding=decoding,
+        lines=text.lines,
+        characters=text.characters,
+    )
+
+
+def anchor(model: Training, strength: float, *, weighted: bool = True) -> tuple[Anchor, ...]:
+    """The EWC term towards a model, or no term at strength 0."""
+    fisher = Fisher(label=f"Fisher of {model.label}", model=model, valid=model.valid) if weighted else None
+    return (Anchor(model, strength, fisher),) if strength else ()

@@ -1,0 +1,129 @@
+"""Cleaning the user's files into the store, once for each content."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..corpus.cleaning import Cleaner, usual_ratio
+from ..corpus.lines import read_lines
+from ..corpus.moses import Pair, read_pairs
+from ..spaces.study import Cleaning
+from .files import file_digest
+from .kinds import TEXT_FILE, Cleaned, Pairs, Text
+from .stage import Stage, digest_of
+from .store import Store
+
+DROPPED_FILE = "dropped.jsonl"
+FilePairs = Sequence[tuple[Path, Path]]
+Row = tuple[tuple[str, ...], Path, int]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ingestion(Stage):
+    """The record that these files, cleaned by these rules, gave those texts."""
+
+    file_digests: tuple[str, ...]
+    limits: Cleaning
+    held_out_digest: str
+
+
+@dataclass(frozen=True)
+class Ingested:
+    texts: tuple[Text, ...]
+    dropped: dict[str, int]
+    dropped_file: Path
+
+
+def all_pairs(files: FilePairs) -> Iterator[Pair]:
+    for source_file, target_file in files:
+        yield from read_pairs(source_file, target_file)
+
+
+def store_pairs(store: Store, label: str, pairs: Sequence[Pair]) -> Pairs:
+    """Store a validation or test set as it is."""
+    return Pairs(*_store_texts(store, label, 2, ((pair.source, pair.target) for pair in pairs)))
+
+
+def ingest_pairs(
+    store: Store, label: str, files: FilePairs, limits: Cleaning, held_out: Set[str]
+) -> Ingested:
+    def clean() -> tuple[Cleaner, Iterable[Row]]:
+        rows = (((pair.source, pair.target), pair.file, pair.line) for pair in all_pairs(files))
+        return Cleaner(limits, held_out, usual_ratio(all_pairs(files))), rows
+
+    record = _record(label, [file for pair in files for file in pair], limits, held_out, sides=2)
+    return _ingest(store, record, 2, clean)
+
+
+def ingest_lines(
+    store: Store, label: str, files: Sequence[Path], limits: Cleaning, held_out: Set[str]
+) -> Ingested:
+    def clean() -> tuple[Cleaner, Iterable[Row]]:
+        rows = (((line,), file, number) for file in files for number, line in enumerate(read_lines(file), 1))
+        return Cleaner(limits, held_out), rows
+
+    return _ingest(store, _record(label, files, limits, held_out, sides=1), 1, clean)
+
+
+def _record(label: str, files: Iterable[Path], limits: Cleaning, held_out: Set[str], sides: int) -> Ingestion:
+    return Ingestion(
+        label=label,
+        file_digests=tuple(map(file_digest, files)),
+        limits=limits,
+        held_out_digest=digest_of([sides, sorted(held_out)]),
+    )
+
+
+def _ingest(
+    store: Store, record: Ingestion, sides: int, clean: Callable[[], tuple[Cleaner, Iterable[Row]]]
+) -> Ingested:
+    if store.has(record) and all(map(store.has, (known := _ingested(store, record)).texts)):
+        return known
+    cleaner, rows = clean()
+    dropped: Counter[str] = Counter()
+    with store.draft() as draft:
+        with (draft / DROPPED_FILE).open("w", encoding="utf-8") as log:
+
+            def kept() -> Iterator[tuple[str, ...]]:
+                for text, file, line in rows:
+                    if reason := cleaner.objection(*text):
+                        dropped[reason] += 1
+                        entry = {"file": file.name, "line": line, "reason": reason, "text": text}
+                        print(json.dumps(entry, ensure_ascii=False), file=log)
+                    else:
+                        yield text
+
+            texts = _store_texts(store, record.label, sides, kept())
+        described = [{"digest": t.digest, "lines": t.lines, "characters": t.characters} for t in texts]
+        store.publish(record, draft, {"texts": described, "dropped": dict(dropped)})
+    return _ingested(store, record)
+
+
+def _ingested(store: Store, record: Ingestion) -> Ingested:
+    facts: dict[str, Any] = store.facts(record)
+    texts = tuple(Cleaned(label=record.label, **described) for described in facts["texts"])
+    return Ingested(texts, facts["dropped"], store.folder(record) / DROPPED_FILE)
+
+
+def _store_texts(store: Store, label: str, sides: int, rows: Iterable[tuple[str, ...]]) -> list[Cleaned]:
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(store.draft()) for _ in range(sides)]
+        files = [stack.enter_context((draft / TEXT_FILE).open("wb")) for draft in drafts]
+        lines, characters = 0, [0] * sides
+        for row in rows:
+            lines += 1
+            for side, line in enumerate(row):
+                characters[side] += len(line)
+                files[side].write(f"{line}\n".encode())
+        texts = []
+        for draft, file, size in zip(drafts, files, characters, strict=True):
+            file.close()
+            texts.append(
+                Cleaned(label=label, digest=file_digest(draft / TEXT_FILE), lines=lines, characters=size)
+            )
+            store.publish(texts[-1], draft, {})
+        return texts

@@ -1,0 +1,216 @@
+"""The kinds of stage. Each only describes its work: `trainers` does it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..corpus.transliteration import Transliteration
+from ..spaces.study import Decoding, ModelSize, Side
+from ..spaces.training import Decay, SelectBy
+from .stage import UNKEYED, Stage
+
+TEXT_FILE = "lines.txt"
+SUBWORDS_FILE = "subwords.model"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Text(Stage):
+    """Any stage that makes lines of text. The sizes let a plan be costed before the text exists."""
+
+    lines: int = field(metadata=UNKEYED)
+    characters: int = field(metadata=UNKEYED)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cleaned(Text):
+    """The user's own text, put in the store before planning and known by its content."""
+
+    digest: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample(Text):
+    """A seeded choice of lines. Texts of equal length give the same line numbers, so pairs stay pairs."""
+
+    texts: tuple[Text, ...]
+    size: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transliterated(Text):
+    text: Text
+    transliteration: Transliteration
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Translation(Text):
+    models: tuple["Training", ...]
+    text: Text
+    decoding: Decoding
+
+
+@dataclass(frozen=True)
+class Pairs:
+    source: Text
+    target: Text
+
+    def reversed(self) -> "Pairs":
+        return Pairs(self.target, self.source)
+
+    def side(self, side: Side) -> Text:
+        return self.source if side == "source" else self.target
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Vocabulary(Stage):
+    """Any stage that makes a SentencePiece model."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PinnedVocabulary(Vocabulary):
+    digest: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearntVocabulary(Vocabulary):
+    texts: tuple[Text, ...]
+    size: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Encoded(Stage):
+    text: Text
+    vocabulary: Vocabulary
+
+
+@dataclass(frozen=True)
+class Part:
+    """One corpus of a training mixture. A language model's has no source."""
+
+    target: Encoded
+    source: Encoded | None = None
+    teacher_source: Encoded | None = None
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Start:
+    """The models whose weights a training starts from. All else starts random."""
+
+    models: tuple["Training", ...] = ()
+    random_side: Side | None = None
+    compose_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Frozen:
+    last_decoder_layers: int = 0
+    target_embeddings: bool = False
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    smoothing: float
+
+
+@dataclass(frozen=True)
+class OutputDivergence:
+    """From the teacher's predictions, which it makes from each part's `teacher_source`."""
+
+    teacher: "Training"
+    divergence: Literal["js", "kl"]
+    weight: float
+    teacher_dropout: bool
+
+
+@dataclass(frozen=True)
+class EncoderDistillation:
+    teacher: "Training"
+    weight: float
+    temperature: float
+
+
+@dataclass(frozen=True)
+class LanguageModelling:
+    """Next-word loss through one side's lowest layers: on `text`, or else on the mixture itself."""
+
+    side: Side
+    layers: int
+    smoothing: float
+    weight: float = 1.0
+    text: Encoded | None = None
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """EWC towards the weights that came from `model`. Without a Fisher it is plain L2."""
+
+    model: "Training"
+    strength: float
+    fisher: "Fisher | None"
+
+
+Term = CrossEntropy | OutputDivergence | EncoderDistillation | LanguageModelling | Anchor
+
+
+@dataclass(frozen=True)
+class Schedule:
+    max_steps: int | None
+    batch_tokens: int
+    learning_rate: float
+    dropout: float
+    select_by: SelectBy
+    max_epochs: float | None = None
+    warmup_steps: int | None = None
+    decay: Decay = "linear"
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
+    weight_decay: float = 0.0
+    clip_norm: float = 1.0
+    valid_every: int | None = None
+    patience: int | None = None
+    average_checkpoints: int = 1
+    # A term's own copy is what counts: a stage with no cross-entropy ignores it.
+    label_smoothing: float = field(default=0.1, metadata=UNKEYED)
+    workers: int = field(default=1, metadata=UNKEYED)
+
+
+Role = Literal["parent", "later_rounds", "reverse", "language_model", "child", "step1", "step2", "scratch"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training(Stage):
+    role: Role = field(metadata=UNKEYED)
+    size: ModelSize
+    languages: tuple[str, str]
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    """The two sides share one table of embeddings if they share a vocabulary."""
+    mixture: tuple[Part, ...]
+    """An epoch is one pass over the first part."""
+    valid: tuple[Pairs, ...]
+    terms: tuple[Term, ...]
+    schedule: Schedule
+    seed: int
+    start: Start = field(default_factory=Start)
+    frozen: Frozen = field(default_factory=Frozen)
+    language_model: Side | None = None
+    """The one side that the model has, if it is no translator."""
+    transliteration: Transliteration | None = None
+    """What the saved model applies to its input. The mixture and `valid` have had it already."""
+
+    def vocabulary(self, side: Side) -> Vocabulary:
+        return self.source_vocabulary if side == "source" else self.target_vocabulary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fisher(Stage):
+    model: Training
+    valid: tuple[Pairs, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scores(Stage):
+    hypotheses: Text
+    references: Text
+    language: str
+    bertscore_model: str | None

@@ -1,0 +1,1 @@
+"""Projections of a study's records: MLflow runs and plots."""

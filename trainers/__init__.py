@@ -1,0 +1,1 @@
+"""Doing a stage: the training loop, its batches and loss terms, and the Fisher."""

@@ -1,0 +1,90 @@
+"""Doing any stage whose upstream stages are in the store."""
+
+import time
+from collections.abc import Iterator
+from itertools import chain, compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..model.saved import save_weights
+from ..model.translator import Translator
+from ..scoring.metrics import Scorer
+from ..stages import kinds
+from ..stages.events import Progress
+from ..stages.stage import Stage
+from ..stages.store import write_lines
+from ..stages.vocabularies import learn_subwords
+from .fisher import FISHER_FILE, diagonal_fisher
+from .sentences import write_sentences
+from .training import train
+from .validation import HeldOut
+from .workbench import Workbench
+
+
+def perform(stage: Stage, bench: Workbench) -> None:
+    """Every rank calls it; rank 0 publishes. A stage that raises publishes nothing."""
+    started = time.perf_counter()
+    with bench.store.draft() as draft:
+        facts = _make(stage, bench, draft)
+        if bench.ranks.rank == 0:
+            bench.store.publish(stage, draft, facts | {"seconds": time.perf_counter() - started})
+
+
+def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
+    store = bench.store
+    match stage:
+        case kinds.Training():
+            return train(stage, bench, draft)
+        case kinds.Scores():
+            return _scores(stage, bench)
+        case kinds.Fisher():
+            model = bench.model(stage.model)
+            fisher = diagonal_fisher(model.network, HeldOut(model, stage.valid, store), bench.report)
+            save_weights(fisher, draft / FISHER_FILE)
+        case kinds.LearntVocabulary():
+            (draft / kinds.SUBWORDS_FILE).write_bytes(
+                learn_subwords(stage.texts, stage.size, store).serialised
+            )
+        case kinds.Encoded():
+            write_sentences(store.lines(stage.text), bench.subwords(stage.vocabulary), draft)
+        case kinds.Sample() | kinds.Transliterated() | kinds.Translation():
+            write_lines(draft / kinds.TEXT_FILE, _reporting(_lines(stage, bench), stage.lines, bench))
+        case _:
+            raise FileNotFoundError(f"{stage.label} has gone from the store. Run the same command again.")
+    return {}
+
+
+def _lines(stage: kinds.Sample | kinds.Transliterated | kinds.Translation, bench: Workbench) -> Iterator[str]:
+    match stage:
+        case kinds.Sample():
+            chosen = (
+                np.random.default_rng(0).permutation(sum(text.lines for text in stage.texts)) < stage.size
+            )
+            return compress(chain.from_iterable(map(bench.store.lines, stage.texts)), chosen)
+        case kinds.Transliterated():
+            return map(stage.transliteration, bench.store.lines(stage.text))
+        case kinds.Translation():
+            translator = Translator([bench.model(model) for model in stage.models], stage.decoding)
+            return translator.stream(bench.store.lines(stage.text))
+
+
+def _reporting(lines: Iterator[str], total: int, bench: Workbench) -> Iterator[str]:
+    for done, line in enumerate(lines):
+        if done and done % 2000 == 0:
+            bench.report(Progress(done, total))
+        yield line
+
+
+def _scores(stage: kinds.Scores, bench: Workbench) -> dict[str, Any]:
+    hypotheses, references = (list(bench.store.lines(text)) for text in (stage.hypotheses, stage.references))
+    scores = Scorer(references, stage.language)(hypotheses)
+    if stage.bertscore_model:
+        from ..scoring.bertscore import bertscore
+
+        scores["bertscore"] = bertscore(hypotheses, references, stage.bertscore_model, stage.language)
+    return {
+        "scores": {name: score.value for name, score in scores.items()},
+        "signatures": {name: score.signature for name, score in scores.items()},
+    }

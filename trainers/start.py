@@ -1,0 +1,57 @@
+"""What a training starts from: its weights, which of them are frozen, and what holds the rest back."""
+
+import torch
+from safetensors.torch import load_file
+
+from ..model.architecture import Architecture
+from ..model.saved import Model
+from ..model.transfer import carry_over
+from ..model.transformer import Transformer, Weights
+from ..stages.kinds import Anchor, Frozen, Training
+from .fisher import FISHER_FILE
+from .workbench import Workbench
+
+
+def starting_model(stage: Training, bench: Workbench) -> Model:
+    source, target = bench.subwords(stage.source_vocabulary), bench.subwords(stage.target_vocabulary)
+    size = stage.size.model_dump()
+    if stage.language_model:
+        size["decoder_layers" if stage.language_model == "source" else "encoder_layers"] = 0
+    tied = stage.source_vocabulary == stage.target_vocabulary
+    shape = Architecture(**size, source_pieces=len(source), target_pieces=len(target), tied=tied)
+    model = Model(
+        Transformer.random(shape, stage.seed).to(bench.device),
+        source,
+        target,
+        stage.languages,
+        stage.transliteration,
+    )
+    start, weights = stage.start, model.network.state_dict()
+    for donor in map(bench.model, start.models):
+        inherited = donor.network.state_dict()
+        carry_over(inherited, donor, weights, model, skip_side=start.random_side, compose=start.compose_rows)
+    return model
+
+
+def frozen_names(frozen: Frozen, network: Transformer) -> set[str]:
+    depth = network.shape.decoder_layers
+    prefixes = [f"decoder.layers.{layer}." for layer in range(depth - frozen.last_decoder_layers, depth)]
+    prefixes += ["target_embedding"] * frozen.target_embeddings
+    return {name for name in network.state_dict() if name.startswith(tuple(prefixes))}
+
+
+def stiffness(stage: Training, model: Model, bench: Workbench) -> Weights | None:
+    """Strength × Fisher over the stage's anchors. It is 0 for every weight that starts new."""
+    anchors = [term for term in stage.terms if isinstance(term, Anchor)]
+    if not anchors:
+        return None
+    total = {name: torch.zeros_like(weight) for name, weight in model.network.state_dict().items()}
+    for anchor in anchors:
+        donor = bench.model(anchor.model)
+        if anchor.fisher:
+            fisher = load_file(bench.store.folder(anchor.fisher) / FISHER_FILE, device=str(bench.device))
+        else:
+            fisher = {name: torch.ones_like(weight) for name, weight in donor.network.state_dict().items()}
+        scaled = {name: anchor.strength * values for name, values in fisher.items()}
+        carry_over(scaled, donor, total, model, skip_side=stage.start.random_side)
+    return total

@@ -1,0 +1,108 @@
+"""Doing a training stage: from its description to the loop, and from the loop to a saved model."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..model.architecture import Dropouts
+from ..model.hardware import keep_freed_memory, training_dtype
+from ..stages.kinds import (
+    Encoded,
+    EncoderDistillation,
+    LanguageModelling,
+    OutputDivergence,
+    Schedule,
+    Training,
+)
+from .batches import SOURCE, TARGET, TEACHER_SOURCE, Batch, Corpus, Mixture
+from .loop import Loop
+from .objective import Objective, monolingual_column
+from .optimiser import Optimiser
+from .sentences import Sentences
+from .start import frozen_names, starting_model, stiffness
+from .step import Step
+from .validation import HeldOut, Validation
+from .workbench import Workbench
+
+
+def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
+    keep_freed_memory()
+    schedule, dtype = stage.schedule, training_dtype(bench.device, bench.precision)
+    mixture = mixture_of(stage, bench)
+    steps = _steps(schedule, mixture)
+    model = starting_model(stage, bench)
+    optimiser = Optimiser(
+        model.network,
+        dtype,
+        frozen=frozen_names(stage.frozen, model.network),
+        stiffness=stiffness(stage, model, bench),
+        weight_decay=schedule.weight_decay,
+        clip_norm=schedule.clip_norm,
+    )
+    model = replace(
+        model,
+        network=optimiser.master,
+        longest_source=max(model.longest_source, mixture.longest_source),
+        length_ratio=mixture.length_ratio,
+    )
+    step = Step(optimiser, objective_of(stage, bench, dtype), bench.ranks, stage.seed)
+    held_out = HeldOut(model, stage.valid, bench.store)
+    validate = Validation(model, optimiser.master, held_out, decode=schedule.select_by != "loss")
+    loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
+    history = loop.run(batches_of(stage, mixture, bench), steps)
+    if bench.ranks.rank == 0:
+        model.save(draft)
+    return asdict(history) | {
+        "role": stage.role,
+        "workers": bench.ranks.count,
+        "precision": str(dtype).removeprefix("torch."),
+    }
+
+
+def mixture_of(stage: Training, bench: Workbench) -> Mixture:
+    corpora = [
+        _corpus({SOURCE: part.source, TARGET: part.target, TEACHER_SOURCE: part.teacher_source}, bench)
+        for part in stage.mixture
+    ]
+    return Mixture(corpora, [part.share for part in stage.mixture], stage.schedule.batch_tokens, stage.seed)
+
+
+def batches_of(stage: Training, mixture: Mixture, bench: Workbench) -> Iterator[Batch]:
+    """The mixture's batches, each with a batch of text for every language-model regulariser."""
+    texts = {
+        monolingual_column(term): iter(
+            Mixture([_corpus({TARGET: term.text}, bench)], [1], stage.schedule.batch_tokens, stage.seed)
+        )
+        for term in stage.terms
+        if isinstance(term, LanguageModelling) and term.text
+    }
+    for batch in mixture:
+        yield replace(
+            batch, columns=batch.columns | {name: next(text).columns[TARGET] for name, text in texts.items()}
+        )
+
+
+def objective_of(stage: Training, bench: Workbench, dtype: torch.dtype) -> Objective:
+    taught = [term for term in stage.terms if isinstance(term, OutputDivergence | EncoderDistillation)]
+    return Objective(
+        stage.terms,
+        _dropouts(stage.schedule),
+        teachers={term: bench.model(term.teacher).network.to(dtype) for term in taught},
+        teacher_dropouts=_dropouts((taught[0].teacher if taught else stage).schedule),
+    )
+
+
+def _corpus(columns: Mapping[str, Encoded | None], bench: Workbench) -> Corpus:
+    return {name: Sentences.open(bench.store.folder(text)) for name, text in columns.items() if text}
+
+
+def _dropouts(schedule: Schedule) -> Dropouts:
+    return Dropouts(schedule.dropout, schedule.attention_dropout, schedule.activation_dropout)
+
+
+def _steps(schedule: Schedule, mixture: Mixture) -> int:
+    limits = [schedule.max_steps, mixture.steps_for(schedule.max_epochs) if schedule.max_epochs else None]
+    return min(limit for limit in limits if limit is not None)
