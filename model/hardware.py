@@ -6,7 +6,7 @@ from functools import cache
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def best_device() -> torch.device:
@@ -34,5 +34,5 @@ def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, so each step would fault its tensors' pages in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

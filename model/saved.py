@@ -11,10 +11,10 @@ from ..corpus.subwords import Subwords
 from ..corpus.transliteration import Transliteration
 from ..spaces.errors import InputError
 from ..stages.files import read_json, write_json
+from ..stages.kinds import MODEL_FILE
 from .architecture import Architecture
 from .transformer import Transformer, Weights
 
-CONFIG_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 _SUBWORDS_FILES = ("source.model", "target.model")
 
@@ -45,16 +45,16 @@ class Model:
             "longest_source": self.longest_source,
             "length_ratio": self.length_ratio,
         }
-        write_json(folder / CONFIG_FILE, config)
+        write_json(folder / MODEL_FILE, config)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Model":
-        if not (folder / CONFIG_FILE).is_file():
+        if not (folder / MODEL_FILE).is_file():
             raise InputError(
-                f"{folder} is no model: it has no {CONFIG_FILE}. A study's winner is in DIR/best."
+                f"{folder} is no model: it has no {MODEL_FILE}. A study's winner is in DIR/best."
             )
         try:
-            config = read_json(folder / CONFIG_FILE)
+            config = read_json(folder / MODEL_FILE)
             weights = load_file(folder / WEIGHTS_FILE, device=str(device))
             source, target = (Subwords.load(folder / name) for name in _SUBWORDS_FILES)
             return cls(

@@ -13,13 +13,13 @@ from ..corpus.subwords import END, WORD_START
 from ..spaces.errors import InputError
 from ..spaces.study import Decoding
 from ..stages.files import read_json
+from ..stages.kinds import DECODING_FILE
 from .beam import beam_search
 from .cache import CachedDecoder
 from .hardware import best_device, keep_freed_memory
 from .rows import by_length, padded
 from .saved import Model
 
-DECODING_FILE = "decoding.json"
 CHUNK_LINES = 2000
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")

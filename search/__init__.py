@@ -1,1 +1,8 @@
-"""Running a study."""
+"""Running a study from Python."""
+
+from ..spaces.errors import InputError
+from ..spaces.loading import Study, load_study
+from .observer import Observer
+from .study import search, train, tunable
+
+__all__ = ["InputError", "Observer", "Study", "load_study", "search", "train", "tunable"]

@@ -32,11 +32,15 @@ Pick = Callable[[str, Axis], Any]
 """Chooses a value on the named axis. An axis is the same at every call, so any sampler can do it."""
 
 
+_Ends = tuple[float, float]
+_WholeEnds = tuple[StrictInt, StrictInt]
+
+
 class Interval(Section):
     """`{float: [0.5, 8], log: true}` or `{int: [0, 3]}`, ends included."""
 
-    float: tuple[float, float] | None = None
-    int: tuple[StrictInt, StrictInt] | None = None
+    float: _Ends | None = None
+    int: _WholeEnds | None = None
     log: bool = False
 
     @model_validator(mode="after")

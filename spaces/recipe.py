@@ -46,6 +46,7 @@ class Recipe(Section):
     # Settings are sampled in this order, so each stands after those that decide whether it applies.
     method: Literal["scratch", "tl", "tm", "consist", "tsft"] = "tm"
     lineage: Lineage = ()
+    parent_budget: PositiveFloat = 1.0
     transliterate: bool = False
     collapse_repeats: bool = False
     tied_embeddings: bool = False
@@ -130,6 +131,7 @@ def _transliterates(recipe: Recipe) -> bool:
 
 _APPLIES: Mapping[str, Callable[[Recipe], Any]] = {
     "lineage": _transfers,
+    "parent_budget": _transfers,
     "collapse_repeats": _transliterates,
     "oversampling": lambda r: _transfers(r) and any(len(members) > 1 for members in r.lineage),
     "round_vocabulary": _has_later_rounds,

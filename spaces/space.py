@@ -60,6 +60,18 @@ class Space:
         recipe = self.recipe(settings)
         return {name: value for name, value in settings.items() if recipe.uses(name)}
 
+    def settings_at(self, point: Point) -> Settings:
+        return self.draw(lambda name, _: point[name])
+
+    def defaults(self) -> Point:
+        """The recipe's default on each axis that holds it."""
+        recipe = Recipe()
+        values = {
+            name: reduce(getattr, name.split("."), recipe) for name in self.searched if name != "lineage"
+        }
+        axes = self.axes()
+        return {name: value for name, value in values.items() if value in axes[name]}
+
     def locate(self, settings: Settings) -> Point | None:
         """The point whose searched settings are these, if the space has one."""
         point: Point = {}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,7 @@ from pydantic import (
 from .section import Count, Section, Whole, suggestion
 
 Side = Literal["source", "target"]
+Baseline = Literal["scratch", "parent", "single_parent", "tsft"]
 Metric = Literal["bleu", "chrf", "bertscore"]
 
 
@@ -119,7 +120,12 @@ class Search(Section):
     trials: Count | None = None
     time: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
     metric: Metric = "chrf"
+    sampler: Literal["tpe", "random", "grid", "gp", "qmc", "nsgaii"] = "tpe"
+    prune: bool = True
     concurrency: Count | None = None
+    finalists: Count = 3
+    seeds: Whole = 2
+    baselines: tuple[Baseline, ...] = get_args(Baseline)
 
 
 class StudyFile(Section):
@@ -146,6 +152,7 @@ class StudyFile(Section):
     resources: Resources = Resources()
     tracking: Literal["mlflow", "none"] = "mlflow"
     seed: Whole = 1
+    child_seed: Whole | None = None
 
     @property
     def title(self) -> str:

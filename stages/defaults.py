@@ -27,6 +27,10 @@ def schedule_for(
         # Another batch size changes the number of steps, not how much text is seen.
         steps = ceil(defaults["max_steps"] * defaults["batch_tokens"] / settings["batch_tokens"])
         settings["max_steps"] = None if "max_epochs" in given else steps
+    if is_parent and recipe.uses("parent_budget"):
+        for name, rounded in (("max_steps", ceil), ("warmup_steps", ceil), ("max_epochs", float)):
+            if settings.get(name):
+                settings[name] = rounded(settings[name] * recipe.parent_budget)
     return Schedule(**settings)
 
 

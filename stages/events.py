@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from .stage import Stage
+
+State = Literal["running", "finished", "failed", "cancelled"]
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -21,8 +25,12 @@ class StageEvent:
     key: str
     kind: str
     label: str
-    state: Literal["running", "finished", "failed", "cancelled"]
+    state: State
     progress: Progress | None = None
+
+    @classmethod
+    def of(cls, stage: Stage, state: State, progress: Progress | None = None) -> "StageEvent":
+        return cls(stage.key, stage.kind, stage.label, state, progress)
 
 
 class CancelledError(Exception):
@@ -35,3 +43,18 @@ class DivergedError(Exception):
 
 class StageError(Exception):
     """A stage that was waited for failed."""
+
+    def __init__(self, message: str, key: str, recipe_at_fault: bool = False) -> None:
+        super().__init__(message, key, recipe_at_fault)
+        self.key, self.recipe_at_fault = key, recipe_at_fault
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    @classmethod
+    def of(cls, stage: Stage, cause: BaseException) -> "StageError":
+        # By name, because torch isn't imported here.
+        too_large = type(cause).__name__ == "OutOfMemoryError"
+        if isinstance(cause, DivergedError) or too_large:
+            return cls(f"{stage.label}: {cause}", stage.key, recipe_at_fault=True)
+        return cls(f"{stage.label}: {type(cause).__name__}: {cause}", stage.key)

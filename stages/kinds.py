@@ -9,6 +9,9 @@ from ..spaces.training import Decay, SelectBy
 from .stage import UNKEYED, Stage
 
 TEXT_FILE = "lines.txt"
+MODEL_FILE = "model.json"
+DECODING_FILE = "decoding.json"
+VECTORS_FILE = "vectors.npy"
 SUBWORDS_FILE = "subwords.model"
 
 
@@ -206,6 +209,15 @@ class Training(Stage):
 class Fisher(Stage):
     model: Training
     valid: tuple[Pairs, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Representations(Stage):
+    """The decoder's mean state over each of the first target sentences, given its source."""
+
+    model: Training
+    pairs: Pairs
+    sentences: int = 200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

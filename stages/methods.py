@@ -185,7 +185,11 @@ class _Child:
         """The target text in the language of the last round's largest parent."""
         largest = self.last_round[0]
         lineage = ((Member(parent=largest.original.name, max_pairs=largest.train.source.lines),),)
-        plain = Recipe(lineage=lineage, parent_training=self.recipe.parent_training)
+        plain = Recipe(
+            lineage=lineage,
+            parent_budget=self.recipe.parent_budget,
+            parent_training=self.recipe.parent_training,
+        )
         (reverse,) = plan_rounds(self.task.reversed(), plain)
         reverse = replace(reverse, label=f"reverse parent {largest.original.name}")
         return transliterated(translation(target, self.task.decoding, reverse), largest.transliteration)

@@ -50,7 +50,7 @@ def prepare(file: StudyFile, store: Store, out: Path, note: Callable[[str], None
     child = corpus(child_name, file.child_language, train_files, valid, ("data",))
     parents = {}
     for name, (files, valid_files) in parent_files.items():
-        own_valid = _parent_valid(file, name, files, valid_files, held_out, note)
+        own_valid = _parent_valid(file, name, files, valid_files, held_out)
         language = file.languages_of(name)[file.shared_side == "source"]
         parents[name] = corpus(name, language, files, own_valid, ("parents", name))
 
@@ -163,21 +163,8 @@ def _held_out_note(kind: str, size: int) -> str:
 
 
 def _parent_valid(
-    file: StudyFile,
-    name: str,
-    files: FilePairs,
-    given: FilePairs,
-    held_out: set[str],
-    note: Callable[[str], None],
+    file: StudyFile, name: str, files: FilePairs, given: FilePairs, held_out: set[str]
 ) -> list[Pair]:
-    if not given:
-        return _draw_sets(file, files, held_out, ("parents", name))[0][:_PARENT_VALID_LINES]
-    at = ("parents", name, "valid")
-    pairs = _read_set(given, at)
-    # It picks the parent's checkpoint and gives its Fisher, so the child's sentences stay out of it too.
-    kept = [pair for pair in pairs if not (_fingerprints([pair]) - {""}) & held_out]
-    if not kept:
-        raise SettingError(at, "all of it is in the child's held-out sets. Remove the key to draw another.")
-    if len(kept) < len(pairs):
-        note(f"{name}: left out {len(pairs) - len(kept)} validation pairs that the child holds out too.")
-    return kept
+    if given:
+        return _read_set(given, ("parents", name, "valid"))
+    return _draw_sets(file, files, held_out, ("parents", name))[0][:_PARENT_VALID_LINES]

@@ -16,19 +16,23 @@ from ..model import kernels
 
 Criterion = Callable[[Tensor, slice], tuple[Tensor, Tensor]]
 """The logits of a slice of the positions, to each position's loss and its gradient by those logits."""
-_LOGITS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 27}
+_LOGITS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
+_FEWEST_POSITIONS = 256
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    probabilities = logits.softmax(-1, dtype=torch.float32)
-    labels = labels.unsqueeze(1)
-    of_label = probabilities.gather(1, labels)
+    # The kernel works in float32 and rounds only its result, as the gradient would be rounded anyway.
+    probabilities = logits.softmax(-1)
+    labels, pieces = labels.unsqueeze(1), logits.shape[1]
+    of_label = probabilities.gather(1, labels).float()
     loss = -of_label.clamp(min=1e-37).log()
     if smoothing:
-        loss = loss + smoothing * (logits.gather(1, labels).float() - logits.mean(-1, keepdim=True))
-        probabilities.sub_(smoothing / logits.shape[1])
-    gradient = probabilities.scatter_(1, labels, of_label - (1 - smoothing) - smoothing / logits.shape[1])
-    return loss.squeeze(1), gradient
+        loss = loss + smoothing * (logits.gather(1, labels).float() - logits.sum(-1, keepdim=True) / pieces)
+        probabilities.sub_(smoothing / pieces)
+    at_label = (of_label - (1 - smoothing) - smoothing / pieces).to(logits.dtype)
+    # Not scatter_, which on a CPU copies all of a bfloat16 tensor to float32 and back.
+    probabilities[torch.arange(len(labels), device=labels.device).unsqueeze(1), labels] = at_label
+    return loss.squeeze(1), probabilities
 
 
 def kl_divergence(logits: Tensor, teacher_logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,6 +66,8 @@ def projected_loss(
     states: Tensor, table: Tensor, bias: Tensor | None, weights: Tensor, criterion: Criterion
 ) -> Tensor:
     """Project [..., width] states on the vocabulary and apply the criterion, a few positions at a time."""
+    if not torch.is_grad_enabled():
+        table, bias = table.detach(), None if bias is None else bias.detach()
     loss: Tensor = _ProjectedLoss.apply(states.flatten(0, -2), table, bias, weights.flatten(), criterion)
     return loss
 
@@ -76,26 +82,26 @@ class _ProjectedLoss(torch.autograd.Function):
         weights: Tensor,
         criterion: Criterion,
     ) -> Tensor:
-        logits = kernels.linear(states, table, bias)
+        for_states, for_table, for_bias, *_ = context.needs_input_grad
         losses = torch.empty_like(weights)
-        at_once = max(1, _LOGITS_AT_ONCE[states.device.type] // len(table))
+        context.gradients = by_states, by_table, by_bias = [
+            torch.zeros_like(tensor) if wanted and tensor is not None else None
+            for tensor, wanted in ((states, for_states), (table, for_table), (bias, for_bias))
+        ]
+        at_once = max(_FEWEST_POSITIONS, _LOGITS_AT_ONCE[states.device.type] // len(table) // 64 * 64)
         for start in range(0, len(states), at_once):
             positions = slice(start, start + at_once)
-            # The gradient takes the logits' place while they are still in the cache.
-            losses[positions], logits[positions] = criterion(logits[positions], positions)
-        context.save_for_backward(states, table, weights, logits)
+            losses[positions], gradient = criterion(kernels.linear(states[positions], table, bias), positions)
+            # The weights go on the narrow side of each product, not on the vocabulary-wide gradient.
+            gradient, scale = gradient.to(states.dtype), weights[positions, None].to(states.dtype)
+            if by_states is not None:
+                torch.mul(gradient @ table, scale, out=by_states[positions])
+            if by_table is not None:
+                by_table.addmm_(gradient.T, states[positions] * scale)
+            if by_bias is not None:
+                by_bias.addmv_(gradient.T, scale.squeeze(1))
         return losses.dot(weights)
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        states, table, weights, gradient = context.saved_tensors
-        # The weights go on the narrow side of each product, not on the vocabulary-wide gradient.
-        scale = (weights * upstream).unsqueeze(1)
-        _, for_table, for_bias, *_ = context.needs_input_grad
-        return (
-            ((gradient @ table) * scale).to(states.dtype),
-            gradient.T @ (states * scale).to(states.dtype) if for_table else None,
-            (gradient.T @ scale.to(states.dtype)).squeeze(1) if for_bias else None,
-            None,
-            None,
-        )
+        return (*(None if each is None else each * upstream for each in context.gradients), None, None)

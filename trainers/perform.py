@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..model.rows import padded
 from ..model.saved import save_weights
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
@@ -43,6 +45,8 @@ def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
             model = bench.model(stage.model)
             fisher = diagonal_fisher(model.network, HeldOut(model, stage.valid, store), bench.report)
             save_weights(fisher, draft / FISHER_FILE)
+        case kinds.Representations():
+            np.save(draft / kinds.VECTORS_FILE, _representations(stage, bench))
         case kinds.LearntVocabulary():
             (draft / kinds.SUBWORDS_FILE).write_bytes(
                 learn_subwords(stage.texts, stage.size, store).serialised
@@ -75,6 +79,17 @@ def _reporting(lines: Iterator[str], total: int, bench: Workbench) -> Iterator[s
         if done and done % 2000 == 0:
             bench.report(Progress(done, total))
         yield line
+
+
+def _representations(stage: kinds.Representations, bench: Workbench) -> NDArray[np.float32]:
+    model = bench.model(stage.model)
+    source, target = (
+        padded(subwords.encode(list(islice(bench.store.lines(text), stage.sentences))), bench.device)
+        for subwords, text in ((model.source, stage.pairs.source), (model.target, stage.pairs.target))
+    )
+    states = model.network.decode(target, model.network.encode(source), source)
+    real = target.segments.unsqueeze(2)
+    return ((states * real).sum(1) / real.sum(1)).cpu().numpy()
 
 
 def _scores(stage: kinds.Scores, bench: Workbench) -> dict[str, Any]:

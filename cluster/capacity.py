@@ -1,0 +1,55 @@
+"""What a cluster can run at once, in slots: a core each, or a share of a GPU."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import ray
+
+from ..spaces.errors import SettingError
+from ..spaces.study import Resources
+from ..stages.kinds import Training
+from ..stages.stage import Stage
+
+
+def workers_of(stage: Stage) -> int:
+    return stage.schedule.workers if isinstance(stage, Training) else 1
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cores: dict[str, int]
+    """By node."""
+    gpus: int
+    stages_per_gpu: int
+
+    @classmethod
+    def of_cluster(cls, resources: Resources) -> "Capacity":
+        nodes = [node for node in ray.nodes() if node["Alive"]]
+        cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in nodes}
+        gpus = sum(int(node["Resources"].get("GPU", 0)) for node in nodes)
+        return cls({node: count for node, count in cores.items() if count}, gpus, resources.stages_per_gpu)
+
+    @property
+    def slots(self) -> int:
+        return self.gpus * self.stages_per_gpu or sum(self.cores.values())
+
+    def check(self, workers: int) -> None:
+        most, unit = (self.gpus, "GPU") if self.gpus else (self.slots, "core")
+        if workers > most:
+            raise SettingError(
+                (), f"`workers: {workers}` needs a {unit} each, and there are {most}. Lower it."
+            )
+
+    def for_each_worker(self, workers: int) -> dict[str, float]:
+        """A stage with several workers gets whole GPUs, or an even share of all the cores."""
+        if self.gpus:
+            return {"GPU": 1 if workers > 1 else 10_000 // self.stages_per_gpu / 10_000, "CPU": 0}
+        if workers == 1:
+            return {"CPU": 1}
+        return {"CPU": max(1, min(self.cores.values()) // ceil(workers / len(self.cores)))}
+
+    def slots_for(self, stage: Stage) -> int:
+        workers = workers_of(stage)
+        if workers == 1:
+            return 1
+        return workers * (self.stages_per_gpu if self.gpus else int(self.for_each_worker(workers)["CPU"]))

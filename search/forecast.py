@@ -1,0 +1,115 @@
+"""A Gaussian process over recipes, which says how much trying one is expected to gain.
+
+A lineage's score is modelled as a sum over its parents: an effect for being in it, and one for being in
+its last round. So a few trials teach "tr last is good" and "fi is useless" for every lineage at once.
+Before any trial, the ranking and the amount of data stand in. All spreads are in points of the metric.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import log, log1p
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from ..spaces.distributions import Axis, Point, Range
+from ..spaces.recipe import Recipe, lineage_name
+from .ranking import Ranked
+
+Floats = NDArray[np.float64]
+
+_LEVEL_SPREAD = 50.0
+_PARENT_SPREAD = 0.8
+_LINEAGE_SPREAD = 0.7
+_SETTINGS_SPREAD = 1.5
+_SEED_SPREAD = 0.7
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A feature's effect on the score before any trial, and how far off that may be."""
+
+    mean: float
+    spread: float
+
+
+_MERIT_OF_LAST_ROUND = Trend(2.0, 1.5)
+_MERIT_OF_ANY_ROUND = Trend(2.0, 1.5)
+_LOG_PAIRS = Trend(1.0, 1.0)
+_LOG_BUDGET = Trend(1.5, 1.0)
+_TRENDS = (_MERIT_OF_LAST_ROUND, _MERIT_OF_ANY_ROUND, _LOG_PAIRS, _LOG_BUDGET)
+
+
+@dataclass(frozen=True)
+class Option:
+    point: Point
+    recipe: Recipe
+
+
+class Forecast:
+    def __init__(self, ranking: Sequence[Ranked], axes: Mapping[str, Axis]) -> None:
+        self._parents = {each.name: each for each in ranking}
+        self._top_merit = max((each.merit for each in ranking), default=0) or 1.0
+        self._axes = {name: axis for name, axis in axes.items() if name.split(".")[0] != "lineage"}
+
+    def __call__(
+        self, options: Sequence[Option], tried: Sequence[tuple[Option, float]], running: Sequence[Option]
+    ) -> tuple[Floats, Floats]:
+        """Each option's expected improvement on the best so far, and its chance of improving at all."""
+        everything = [option for option, _ in tried] + [*running, *options]
+        done, known = len(tried), len(tried) + len(running)
+        mean, covariance = self._prior(everything)
+        noise = _SEED_SPREAD**2 * np.eye(len(everything))
+        if tried:
+            surprise = np.array([score for _, score in tried]) - mean[:done]
+            mean = mean + covariance[:, :done] @ np.linalg.solve((covariance + noise)[:done, :done], surprise)
+        if not known:
+            # With nothing to improve on, all that counts is which is likely to be best.
+            return np.exp(mean - mean.max()), np.ones(len(options))
+        # A running trial will remove uncertainty, though its score isn't known yet.
+        across = covariance[:known, known:]
+        explained = (across * np.linalg.solve((covariance + noise)[:known, :known], across)).sum(axis=0)
+        spread = np.sqrt(np.maximum(covariance.diagonal()[known:] - explained, 1e-4))
+        lead = (mean[known:] - mean[:known].max()) / spread
+        return spread * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi)), ndtr(lead)
+
+    def _prior(self, options: Sequence[Option]) -> tuple[Floats, Floats]:
+        features = np.array([self._features(option.recipe) for option in options])
+        spreads = [trend.spread for trend in _TRENDS] + [_PARENT_SPREAD] * (features.shape[1] - len(_TRENDS))
+        scaled = features * spreads
+        names = np.array([lineage_name(option.recipe.lineage) for option in options])
+        covariance = _LEVEL_SPREAD**2 + scaled @ scaled.T + _LINEAGE_SPREAD**2 * np.equal.outer(names, names)
+        if self._axes:
+            distance = sum(
+                _distances(axis, [o.point.get(name) for o in options]) for name, axis in self._axes.items()
+            )
+            covariance += _SETTINGS_SPREAD**2 * np.exp(-2 * distance / len(self._axes))
+        return features[:, : len(_TRENDS)] @ [trend.mean for trend in _TRENDS], covariance
+
+    def _features(self, recipe: Recipe) -> list[float]:
+        lineage = recipe.lineage if recipe.uses("lineage") else ()
+        anywhere = {member.parent for members in lineage for member in members} & self._parents.keys()
+        last = {member.parent for members in lineage[-1:] for member in members} & anywhere
+        merits = [
+            max((self._parents[p].merit for p in among), default=0) / self._top_merit
+            for among in (last, anywhere)
+        ]
+        return [
+            *merits,
+            log1p(sum(self._parents[parent].pairs for parent in anywhere) / 1000),
+            log(recipe.parent_budget),
+            *(parent in anywhere for parent in self._parents),
+            *((parent in last) / max(len(last), 1) for parent in self._parents),
+        ]
+
+
+def _distances(axis: Axis, values: Sequence[object]) -> Floats:
+    """From 0 to 1, between each two values. None is a setting that wasn't sampled."""
+    if not isinstance(axis, Range):
+        labels = np.array([repr(value) for value in values])
+        return np.not_equal.outer(labels, labels).astype(float)
+    scale = np.log if axis.log else np.asarray
+    places = scale(np.array(values, dtype=float)) / (scale(axis.high) - scale(axis.low) or 1)
+    apart = np.abs(np.subtract.outer(places, places))
+    return np.where(np.isnan(apart), np.not_equal.outer(np.isnan(places), np.isnan(places)), apart)

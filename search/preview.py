@@ -1,0 +1,58 @@
+"""What a study would do, found without training anything."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import regex
+
+from ..spaces.loading import Study, located_in
+from ..stages.plans import Plan
+from ..stages.prepare import Prepared, prepare
+from ..stages.stage import Stage
+from ..stages.store import Store
+from .ranking import Ranked, rank_parents
+from .sampling import Sampler, cost_in
+
+
+@dataclass(frozen=True)
+class Preview:
+    prepared: Prepared
+    notes: list[str]
+    ranking: list[Ranked]
+    latin_overlaps: dict[str, float]
+    """Each parent's overlap after transliteration, where that would change a script."""
+    plans: list[Plan]
+    """Every fixed recipe, or a search's first trial."""
+    stored: set[Stage]
+
+
+def preview(study: Study, out: Path | None, store_folder: Path | None) -> Preview:
+    """`out` and the store say what is done already. Nothing is written to `out` itself."""
+    with tempfile.TemporaryDirectory() as folder, located_in(study.path):
+        scratch = Path(folder)
+        if out and (out / "vocabulary").is_dir():
+            shutil.copytree(out / "vocabulary", scratch / "vocabulary")
+        store = Store(store_folder or (out if out and (out / "store").is_dir() else scratch) / "store")
+        notes: list[str] = []
+        prepared = prepare(study.file, store, scratch, notes.append)
+        task, seed = prepared.task, study.file.child_seed
+        ranking = rank_parents(task, store)
+        corpora = (task.child, *task.parents.values())
+        samples = "".join(next(store.lines(each.train.source)) for each in corpora)
+        other_script = task.shared_side == "target" and regex.search(r"(?!\p{Latin})\p{L}", samples)
+        latin = rank_parents(task, store, transliterate=True) if other_script else []
+        plans = [Plan.of(task, each.fixed, seed) for each in study.compared.values()]
+        if study.space:
+            sampler = Sampler(
+                study.space,
+                study.file.search.sampler,
+                study.file.seed,
+                ranking=ranking,
+                plan=lambda settings: Plan.of(task, settings, seed),
+                cost=cost_in(store),
+            )
+            plans += [first.plan] if (first := sampler.ask()) else []
+        stored = {stage for plan in plans for stage in plan.main_stages if store.has(stage)}
+        return Preview(prepared, notes, ranking, {each.name: each.overlap for each in latin}, plans, stored)

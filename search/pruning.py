@@ -1,0 +1,18 @@
+"""When to give up on a trial. benchmarks/pruning.py tests the rule on published learning curves."""
+
+from collections.abc import Sequence
+from statistics import median
+
+GRACE = 0.5
+_FEWEST_PEERS = 4
+
+
+def is_hopeless(
+    scores: Sequence[float], progress: float, peers: Sequence[Sequence[float]], grace: float = GRACE
+) -> bool:
+    """Whether a run's best score so far is below the median of its peers' at the same validation.
+
+    `progress` is the share of its steps that it has taken. A run at its end is left to finish.
+    """
+    reached = [max(peer[: len(scores)]) for peer in peers if len(peer) >= len(scores)]
+    return grace <= progress < 1 and len(reached) >= _FEWEST_PEERS and max(scores) < median(reached)

@@ -1,0 +1,115 @@
+"""What a study leaves in its folder: the winning model, its study file, the result and the report."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from importlib.metadata import PackageNotFoundError, version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from ..spaces.nested import nest
+from ..stages.events import StageError
+from ..stages.files import FORMAT, write_atomically, write_json
+from ..stages.kinds import DECODING_FILE
+from ..stages.plans import Plan
+from ..stages.records import Record
+from ..tracking.report import RESULT_FILE, write_report
+from ..tracking.runs import study_run
+from .contest import Build, Contender, standings
+from .evidence import Evidence
+from .projection import project
+from .workspace import BEST_FOLDER, Workspace
+
+Result = dict[str, Any]
+_NOT_OF_THE_WINNER = {"recipe", "compare", "seeds", "search", "parent_training", "child_training"}
+
+
+def conclude(
+    workspace: Workspace,
+    contenders: Sequence[Contender],
+    trials: Sequence[Record],
+    build: Build,
+    **extras: Any,
+) -> Result:
+    ranked = standings(workspace, contenders)
+    if not ranked:
+        reasons = {record.reason for record in trials if record.reason}
+        raise StageError(" ".join(["No trial has finished, so there is no model.", *sorted(reasons)]), key="")
+    winner = max(ranked, key=lambda standing: standing.mean)
+    evidence = Evidence(workspace, ranked, winner, build)
+    _write_model(workspace, winner.chosen)
+    _write_study_file(workspace, winner.chosen)
+    result = {
+        "name": workspace.file.title,
+        "metric": workspace.metric,
+        "verdict": evidence.verdict(),
+        "best": evidence.winner | {"model": BEST_FOLDER},
+        "baselines": {row["name"]: row for row in evidence.rows if row["role"] == "baseline"},
+        "recipes": [row for row in evidence.rows if row["role"] == "recipe"],
+        "seeds_vary": "Only the child's stages are rerun for each seed: the parents were trained once.",
+        "trials": [_summary(record) for record in trials],
+        "stages": workspace.tally(),
+        **extras,
+        "rival": evidence.rival["name"],
+        "samples": evidence.samples,
+        "projection": project(workspace, ranked, build) if workspace.study.compared else [],
+        "cleaning": _write_dropped(workspace),
+        "notes": workspace.notes,
+        "versions": _versions(),
+    }
+    write_json(workspace.out / RESULT_FILE, result)
+    write_report(workspace.out)
+    settings = workspace.file.model_dump(mode="json", exclude={"search": {"trials", "time"}})
+    workspace.track(study_run(workspace.identity, workspace.file.title, settings, result))
+    return {"format": FORMAT, **result}
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    shown = ("number", "name", "state", "settings", "seed", "valid", "seconds", "reason")
+    return {name: getattr(record, name) for name in shown}
+
+
+def _write_model(workspace: Workspace, plan: Plan) -> None:
+    """A copy, so that the model outlives the store."""
+    best = workspace.out / BEST_FOLDER
+    with tempfile.TemporaryDirectory(dir=workspace.out, prefix=".draft") as folder:
+        draft = shutil.copytree(workspace.store.folder(plan.model), Path(folder, "new"))
+        write_json(draft / DECODING_FILE, workspace.file.decoding.model_dump())
+        if best.exists():
+            best.rename(Path(folder, "old"))
+        draft.rename(best)
+
+
+def _write_study_file(workspace: Workspace, plan: Plan) -> None:
+    study = workspace.file.model_dump(mode="json", exclude_unset=True, exclude=_NOT_OF_THE_WINNER)
+    study |= {
+        "model": workspace.file.model.model_dump(),
+        "recipe": nest(plan.settings),
+        "child_seed": plan.model.seed,
+        "shared_vocabulary": ".",
+    }
+    text, yaml = BytesIO(), YAML()
+    yaml.width = 10_000
+    yaml.dump(study, text)
+    write_atomically(workspace.out / "best.yaml", text.getvalue())
+
+
+def _write_dropped(workspace: Workspace) -> Mapping[str, Any]:
+    cleaning = workspace.prepared.cleaning
+    (workspace.out / "dropped").mkdir(exist_ok=True)
+    for name, each in cleaning.items():
+        shutil.copyfile(each.dropped_file, workspace.out / "dropped" / f"{name}.jsonl")
+    return {name: {"kept": each.texts[0].lines, "dropped": each.dropped} for name, each in cleaning.items()}
+
+
+def _versions() -> dict[str, str]:
+    found = {}
+    for package in ("forebear", "torch", "sentencepiece", "sacrebleu", "ray", "optuna"):
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return found

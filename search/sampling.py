@@ -1,0 +1,224 @@
+"""Choosing the next trial. Optuna proposes; with TPE, the proposal that gains most for its cost runs."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from math import exp, log
+from random import Random
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+
+from ..spaces.distributions import Axis, Point, Range
+from ..spaces.nested import Settings
+from ..spaces.space import Space
+from ..stages.cost import flops
+from ..stages.plans import Plan
+from ..stages.store import Store
+from .forecast import Forecast, Option
+from .neighbours import lineage_points
+from .ranking import Ranked
+
+_PROPOSALS = 4
+_SHORTLIST = 24
+_PROMISING_LINEAGES = 4
+_RANDOM_TRIES = 100
+_MOST_IN_FORECAST = 150
+_COST_EXPONENT = 0.5
+_UNPROMISING_BELOW = 0.1
+SCOUTING = {"parent_budget": 0.25}
+"""What a trial adds to its settings to try a lineage cheaply."""
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+
+_SAMPLERS: dict[str, Callable[[int], optuna.samplers.BaseSampler]] = {
+    "tpe": lambda seed: optuna.samplers.TPESampler(seed=seed, n_startup_trials=5, group=True),
+    "random": optuna.samplers.RandomSampler,
+    "grid": optuna.samplers.RandomSampler,
+    "gp": lambda seed: optuna.samplers.GPSampler(seed=seed, warn_independent_sampling=False),
+    "qmc": lambda seed: optuna.samplers.QMCSampler(seed=seed, scramble=True, warn_independent_sampling=False),
+    "nsgaii": lambda seed: optuna.samplers.NSGAIISampler(seed=seed, population_size=8),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    plan: Plan
+
+    @property
+    def option(self) -> Option:
+        return Option(self.point, self.plan.recipe)
+
+
+def cost_in(store: Store) -> Callable[[Plan], float]:
+    return lambda plan: 1 + sum(map(flops, store.missing([plan.model])))
+
+
+def suggest(trial: optuna.Trial, name: str, axis: Axis) -> Any:
+    if not isinstance(axis, Range):
+        return trial.suggest_categorical(name, axis)
+    if axis.whole:
+        return trial.suggest_int(name, int(axis.low), int(axis.high), log=axis.log)
+    return trial.suggest_float(name, axis.low, axis.high, log=axis.log)
+
+
+class Sampler:
+    def __init__(
+        self,
+        space: Space,
+        kind: str,
+        seed: int,
+        *,
+        ranking: Sequence[Ranked],
+        plan: Callable[[Settings], Plan],
+        cost: Callable[[Plan], float],
+    ) -> None:
+        """`cost` is of what a plan still lacks, in any unit."""
+        self._space, self._kind, self._plan, self._cost = space, kind, plan, cost
+        self._ranked = [each.name for each in ranking]
+        self._forecast = Forecast(ranking, space.axes())
+        self._random = Random(seed)
+        self.study = optuna.create_study(direction="maximize", sampler=_SAMPLERS[kind](seed))
+        self._every_point = space.points()
+        self._taken: set[str] = set()
+        self._running: dict[str, tuple[Candidate, optuna.Trial]] = {}
+        self._tried: list[tuple[Candidate, float]] = []
+
+    def ask(self) -> Candidate | None:
+        """None once the space is used up."""
+        if self._kind == "tpe" and (best := self._best_value()):
+            self.start(best)
+            return best
+        if self._kind == "grid":
+            points: Iterable[Point] = self._every_point
+        else:
+            trial = self.study.ask()
+            proposed = self._candidate(self._propose(trial))
+            if self._is_new(proposed):
+                self._register(proposed, trial)
+                return proposed
+            self.study.tell(trial, state=TrialState.FAIL)
+            points = chain([{}] * _RANDOM_TRIES, self._every_point)
+        if fresh := next(filter(self._is_new, map(self._candidate, points)), None):
+            self.start(fresh)
+        return fresh
+
+    def start(self, candidate: Candidate) -> None:
+        self.study.enqueue_trial(candidate.point)
+        trial = self.study.ask()
+        self._propose(trial)
+        self._register(candidate, trial)
+
+    def tell(self, candidate: Candidate, state: str, score: float | None) -> None:
+        """A pruned trial's score is its best so far. A failed one has none."""
+        _, trial = self._running.pop(candidate.plan.goal.key)
+        if state == "pruned" and score is not None:
+            trial.report(score, 0)
+        told = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}.get(state, TrialState.FAIL)
+        self.study.tell(trial, score if state == "complete" else None, told)
+        if score is not None:
+            self._tried.append((candidate, score))
+        elif state == "failed" and self._tried:
+            self._tried.append((candidate, min(score for _, score in self._tried)))
+
+    def importances(self) -> dict[str, float]:
+        """Each searched setting's share, the largest first. A lineage's axes count as one setting."""
+        if len({trial.value for trial in self.study.get_trials(states=[TrialState.COMPLETE])}) < 4:
+            return {}
+        with warnings.catch_warnings(action="ignore"):
+            by_axis = optuna.importance.get_param_importances(self.study)
+        shares = {
+            name: sum(by_axis.get(axis, 0.0) for axis in among.axes(name))
+            for name, among in self._space.searched.items()
+        }
+        return {name: float(shares[name]) for name in sorted(shares, key=shares.__getitem__, reverse=True)}
+
+    def _register(self, candidate: Candidate, trial: optuna.Trial) -> None:
+        self._taken.add(candidate.plan.goal.key)
+        self._running[candidate.plan.goal.key] = (candidate, trial)
+
+    def _is_new(self, candidate: Candidate) -> bool:
+        return candidate.plan.goal.key not in self._taken
+
+    def _propose(self, trial: optuna.Trial) -> Point:
+        self._space.draw(lambda name, axis: suggest(trial, name, axis))
+        return dict(trial.params)
+
+    def _complete(self, given: Point) -> tuple[Point, Settings]:
+        """The point without the axes that its recipe ignores, and with random values on any that it lacks."""
+        point: Point = {}
+
+        def pick(name: str, axis: Axis) -> Any:
+            return point.setdefault(name, given[name] if name in given else _random_value(axis, self._random))
+
+        return point, self._space.draw(pick)
+
+    def _candidate(self, given: Point) -> Candidate:
+        point, settings = self._complete(given)
+        return Candidate(point, self._plan(settings))
+
+    def _proposals(self) -> Iterator[Point]:
+        if not self._taken:
+            yield self._space.defaults()
+            return
+        others = self._space.searched.keys() - {"lineage"}
+        for _ in range(_PROPOSALS if others else 1):
+            trial = self.study.ask()
+            yield self._propose(trial)
+            # Optuna ignores a failed trial. The one that is chosen is entered again.
+            self.study.tell(trial, state=TrialState.FAIL)
+        if others and self._tried:
+            yield max(self._tried, key=lambda tried: tried[1])[0].point
+
+    def _best_value(self) -> Candidate | None:
+        best_first = sorted(self._tried, key=lambda tried: -tried[1])[:_MOST_IN_FORECAST]
+        running = [candidate for candidate, _ in self._running.values()]
+        lineages: list[Point] = [{}]
+        if among := self._space.searched.get("lineage"):
+            seen = dict.fromkeys(each.plan.recipe.lineage for each in [c for c, _ in best_first] + running)
+            lineages += lineage_points(among, self._ranked, list(seen)[:_PROMISING_LINEAGES])
+        drawn = [self._complete(proposal | lineage) for proposal in self._proposals() for lineage in lineages]
+        gains, chances = self._forecast(
+            [Option(point, self._space.recipe(settings)) for point, settings in drawn],
+            [(candidate.option, score) for candidate, score in best_first],
+            [candidate.option for candidate in running],
+        )
+        # Planning is the slow part, so only the likeliest are planned and costed.
+        planned = ((Candidate(drawn[at][0], self._plan(drawn[at][1])), at) for at in np.argsort(-gains))
+        shortlist = list(islice(((each, at) for each, at in planned if self._is_new(each)), _SHORTLIST))
+        if not shortlist:
+            return None
+        chosen, at = max(
+            shortlist, key=lambda each: gains[each[1]] / self._cost(each[0].plan) ** _COST_EXPONENT
+        )
+        return self._scouted(chosen) if chances[at] < _UNPROMISING_BELOW else chosen
+
+    def _scouted(self, candidate: Candidate) -> Candidate:
+        """The same recipe on cheaper parents, if that saves most of its cost and hasn't been tried."""
+        if "lineage" not in self._space.searched or "parent_budget" in candidate.plan.settings:
+            return candidate
+        scout = Candidate(candidate.point, self._plan(candidate.plan.settings | SCOUTING))
+        tried = [each for each, _ in (*self._tried, *self._running.values())]
+        known = any(each.plan.recipe.lineage == scout.plan.recipe.lineage for each in tried)
+        worth_it = (
+            self._is_new(scout) and not known and self._cost(scout.plan) < self._cost(candidate.plan) / 2
+        )
+        return scout if worth_it else candidate
+
+
+def _random_value(axis: Axis, random: Random) -> Any:
+    if not isinstance(axis, Range):
+        return random.choice(axis)
+    if axis.whole:
+        return random.randint(int(axis.low), int(axis.high))
+    value = (
+        exp(random.uniform(log(axis.low), log(axis.high)))
+        if axis.log
+        else random.uniform(axis.low, axis.high)
+    )
+    return min(max(value, axis.low), axis.high)

@@ -1,0 +1,148 @@
+"""The trials of a search: which to start, which to stop, and their records. Ray Tune drives it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..spaces.distributions import label
+from ..spaces.nested import Settings
+from ..spaces.space import Space
+from ..stages.events import StageError
+from ..stages.plans import Plan
+from ..stages.records import Record
+from .budget import Budget
+from .pruning import is_hopeless
+from .sampling import SCOUTING, Candidate, Sampler, cost_in
+from .workspace import Workspace
+
+_DEFAULT_TRIALS = 24
+# The rest of a time budget is for the baselines and the finalists' reruns.
+_SHARE_FOR_TRIALS = 0.75
+_SHORT_NAMES = {"freeze_depth": "l", "distill_weight": "λ", "temperature": "τ", "ewc_strength": "ewc"}
+
+
+@dataclass
+class _Running:
+    candidate: Candidate
+    started: float = field(default_factory=time.time)
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trials:
+    def __init__(self, workspace: Workspace, space: Space, budget: Budget) -> None:
+        self._workspace, self._space, self._budget = workspace, space, budget
+        self._settings = search = workspace.file.search
+        self._most = search.trials or (None if search.time else _DEFAULT_TRIALS)
+        self.sampler = Sampler(
+            space,
+            search.sampler,
+            # A resumed search must not draw the same first proposals again.
+            workspace.file.seed + 1000 * len(workspace.records.all),
+            ranking=workspace.ranking if "lineage" in space.searched else [],
+            plan=workspace.plan,
+            cost=cost_in(workspace.store),
+        )
+        self.finished: list[tuple[Record, Plan]] = []
+        self.fault: StageError | None = None
+        self._running: dict[str, _Running] = {}
+        self._used_up = False
+        self._resume()
+
+    @property
+    def must_stop(self) -> bool:
+        has_model = any(record.state == "complete" for record, _ in self.finished)
+        return self.fault is not None or self._budget.spent(_SHARE_FOR_TRIALS if has_model else 1.0)
+
+    @property
+    def wants_more(self) -> bool:
+        within = self._most is None or len(self.finished) + len(self._running) < self._most
+        return within and not self._used_up and not self.must_stop
+
+    def start(self, trial_id: str) -> Settings | None:
+        if not self.wants_more:
+            return None
+        if candidate := self.sampler.ask():
+            self._running[trial_id] = _Running(candidate)
+            return candidate.plan.settings
+        self._used_up = True
+        self._workspace.note("The space is used up: every recipe in it has had its trial.")
+        return None
+
+    def validated(self, trial_id: str, point: dict[str, float], progress: float) -> bool:
+        """Whether the trial should go on. If not, it is recorded as pruned."""
+        trial = self._running[trial_id]
+        trial.curve.append(point)
+        model = trial.candidate.plan.model
+        # Like with like: the same kind of stage, validated at the same steps.
+        steps = [each["step"] for each in trial.curve]
+        peers = [
+            self._merits(record.curve)
+            for record, plan in self.finished
+            if record.state == "complete"
+            and (plan.model.role, plan.model.schedule.select_by) == (model.role, model.schedule.select_by)
+            and record.curve[-1]["step"] == round(steps[-1] / (progress or 1))
+            and [each["step"] for each in record.curve[: len(steps)]] == steps
+        ]
+        if not self._settings.prune or not is_hopeless(self._merits(trial.curve), progress, peers):
+            return True
+        best = {name: max(each[name] for each in trial.curve) for name in ("bleu", "chrf") if name in point}
+        reason = f"below the median at step {point['step']:.0f}"
+        self._finish(trial_id, state="pruned", valid=best, curve=trial.curve, reason=reason)
+        return False
+
+    def ended(self, trial_id: str, failure: BaseException | None) -> None:
+        if failure is None:
+            self._finish(trial_id)
+        elif isinstance(failure, StageError) and failure.recipe_at_fault:
+            self._finish(trial_id, state="failed", reason=str(failure))
+        else:
+            # It gets no record, so the next invocation can run it.
+            self.sampler.tell(self._running.pop(trial_id).candidate, "cancelled", None)
+            if isinstance(failure, StageError):
+                self.fault = failure
+
+    def is_running(self, trial_id: str) -> bool:
+        return trial_id in self._running
+
+    def _merits(self, curve: list[dict[str, float]]) -> list[float]:
+        """Validation during training has no BERTScore, and may have only the loss."""
+        return [point.get(self._workspace.metric, point.get("chrf", -point["loss"])) for point in curve]
+
+    def _finish(self, trial_id: str, **outcome: Any) -> None:
+        trial = self._running.pop(trial_id)
+        plan = trial.candidate.plan
+        record = self._workspace.record(
+            plan, self._name(plan), trial.started, time.time() - trial.started, **outcome
+        )
+        self._count(record, trial.candidate)
+
+    def _count(self, record: Record, candidate: Candidate) -> None:
+        self.finished.append((record, candidate.plan))
+        self.sampler.tell(candidate, record.state, record.valid.get(self._workspace.metric))
+
+    def _name(self, plan: Plan) -> str:
+        words = [plan.recipe.name]
+        for name, value in plan.settings.items():
+            if (name in self._space.searched or name in SCOUTING) and name not in ("method", "lineage"):
+                shown = f"{value:.3g}" if isinstance(value, float) else label(name, value)
+                words.append(f"{_SHORT_NAMES.get(name, name.rpartition('.')[2])}={shown}")
+        return " · ".join(words)
+
+    def _resume(self) -> None:
+        """A record counts if today's study would plan the very same stages for its settings."""
+        workspace, counted = self._workspace, set()
+        for record in workspace.records.all:
+            point = self._space.locate(record.settings)
+            if point is None or record.key in counted:
+                continue
+            settings = self._space.settings_at(point)
+            plans = (workspace.plan(settings | extra) for extra in ({}, SCOUTING))
+            if plan := next((plan for plan in plans if plan.goal.key == record.key), None):
+                counted.add(record.key)
+                self.sampler.start(Candidate(point, plan))
+                self._count(record, Candidate(point, plan))
+                workspace.recall(record, plan)
+        if counted:
+            workspace.note(f"Resuming after {len(counted)} trials.")
+        if stale := len(workspace.records.all) - len(counted):
+            workspace.note(f"{stale} earlier trials don't count: their data or settings aren't this study's.")

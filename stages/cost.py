@@ -1,0 +1,38 @@
+"""What a stage will cost, from its description alone."""
+
+from .defaults import estimated_tokens
+from .kinds import EncoderDistillation, LanguageModelling, OutputDivergence, Training
+from .stage import Stage
+
+_USUAL_PIECES = 4000
+FLOPS_A_CORE = 2e11
+"""What training sustains on the CPU of docs/performance.md, to give a cost in minutes."""
+
+
+def target_tokens(stage: Training) -> int:
+    """The most that the stage trains on: patience may stop it sooner."""
+    schedule, first = stage.schedule, stage.mixture[0]
+    limits = []
+    if schedule.max_steps is not None:
+        limits.append(schedule.max_steps * schedule.batch_tokens)
+    if schedule.max_epochs is not None:
+        limits.append(round(schedule.max_epochs * estimated_tokens(first.target.text) / first.share))
+    return min(limits)
+
+
+def flops(stage: Stage) -> float:
+    """Trainings only: beside them, the other stages cost little."""
+    if not isinstance(stage, Training):
+        return 0.0
+    size = stage.size
+    layer = 4 * size.width**2 + 2 * size.width * size.feed_forward
+    encoder, output = size.encoder_layers * layer, _USUAL_PIECES * size.width
+    translator = encoder + size.decoder_layers * (layer + 4 * size.width**2) + output
+    # A weight costs 2 operations a token forwards and 4 backwards. Teachers only run forwards.
+    per_token = 0 if stage.language_model else 6 * translator
+    for term in stage.terms:
+        if isinstance(term, OutputDivergence | EncoderDistillation):
+            per_token += 2 * (translator if isinstance(term, OutputDivergence) else encoder)
+        elif isinstance(term, LanguageModelling):
+            per_token += 6 * (term.layers * layer + output)
+    return float(per_token * target_tokens(stage))
