@@ -133,6 +133,17 @@ def score(
 
 
 @commands.command()
+@click.argument("model", type=_PATH)
+@click.option("--format", "file_format", type=click.Choice(["transformers", "ctranslate2"]), required=True)
+@click.option("--out", type=_PATH, required=True, help="A new folder.")
+def export(model: Path, file_format: str, out: Path) -> None:
+    """Write a model that another library loads without Forebear."""
+    from ..model.export import export
+
+    export(model, file_format, out)
+
+
+@commands.command()
 @click.argument("out", type=_PATH, metavar="DIR")
 def report(out: Path) -> None:
     """Write a study's HTML report again, and print its path."""

@@ -1,17 +1,32 @@
 """The operations whose fastest form depends on the device. docs/performance.md has the timings."""
 
+import threading
 from functools import lru_cache
+from random import Random
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _NOISE_OFFSETS = 1 << 20
 # Finite, so that a padding position, which may see nothing, gets no NaN.
 _HIDDEN = -1e4
 
 
+class _Offsets(threading.local):
+    def __init__(self) -> None:
+        self.random = Random(0)
+
+
+_offsets = _Offsets()
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if inputs.dtype == torch.float32 and inputs.is_cpu and _HAS_ONEDNN and not torch.is_grad_enabled():
+        # PyTorch would call MKL, which runs at half speed on AMD's processors. This has no gradient.
+        product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+        return product
     return functional.linear(inputs, weight, bias)
 
 
@@ -36,6 +51,14 @@ def layer_norm(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.layer_norm(inputs, weight.shape, weight, bias)
 
 
+def seed_dropout(seed: int, device: torch.device) -> None:
+    """For this thread. A CUDA graph reads the seed afresh at each replay."""
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+    else:
+        _offsets.random.seed(seed)
+
+
 def dropout(inputs: Tensor, rate: float) -> Tensor:
     if not rate:
         return inputs
@@ -51,7 +74,7 @@ def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
 def _noise(like: Tensor, rate: float) -> Tensor:
     """A dropout mask, cut at a random offset from a long one: drawing costs a CPU 50 times more."""
     bank = _noise_bank((like.numel() // _NOISE_OFFSETS + 2) * _NOISE_OFFSETS, rate, like.dtype)
-    return bank.narrow(0, int(torch.randint(_NOISE_OFFSETS, ())), like.numel()).view(like.shape)
+    return bank.narrow(0, _offsets.random.randrange(_NOISE_OFFSETS), like.numel()).view(like.shape)
 
 
 @lru_cache(maxsize=16)

@@ -40,10 +40,13 @@ def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Rows:
 
 
 def by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Indices in batches of similar length, each within `most_tokens` once padded."""
+    """Indices in batches of similar length, each within `most_tokens` once padded, an eighth of them padding."""
     batches: list[list[int]] = []
+    width = padding = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > most_tokens:
+        padding += width - lengths[index]
+        if not batches or (len(batches[-1]) + 1) * width > most_tokens or 8 * padding > most_tokens:
             batches.append([])
+            width, padding = lengths[index], 0
         batches[-1].append(index)
     return batches

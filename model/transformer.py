@@ -174,7 +174,7 @@ class Transformer(nn.Module):
 
     def embed(self, side: str, tokens: Tensor, positions: Tensor, longest: int, rate: float = 0.0) -> Tensor:
         table, shape = self.table(side), self.shape
-        waves = _sinusoids(1 << longest.bit_length(), shape.width, shape.sinusoids, table.dtype, table.device)
+        waves = sinusoids(1 << longest.bit_length(), shape.width, shape.sinusoids, table.dtype, table.device)
         scale = shape.width**0.5 if shape.scale_embeddings else 1.0
         states = torch.add(
             functional.embedding(positions, waves), functional.embedding(tokens, table), alpha=scale
@@ -219,7 +219,7 @@ def _same_sentence(queries: Rows, keys: Rows) -> Tensor:
 
 
 @cache
-def _sinusoids(length: int, width: int, style: str, dtype: torch.dtype, device: torch.device) -> Tensor:
+def sinusoids(length: int, width: int, style: str, dtype: torch.dtype, device: torch.device) -> Tensor:
     half = width // 2
     offset, span = (2, half - 1) if style == "m2m100" else (0, half)
     rates = 10000 ** -(torch.arange(half, dtype=torch.float64) / span)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from math import ceil
 from pathlib import Path
 
@@ -17,10 +17,12 @@ from ..stages.kinds import DECODING_FILE
 from .beam import beam_search
 from .cache import CachedDecoder
 from .hardware import best_device, keep_freed_memory
+from .lanes import in_lanes
 from .rows import by_length, padded
 from .saved import Model
 
 CHUNK_LINES = 2000
+_TOKENS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 18}
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
 
@@ -94,24 +96,24 @@ class Translator:
             start = end
         yield ids[start:]
 
-    @torch.no_grad()
     def _search(self, sources: Sequence[list[int]]) -> list[list[int]]:
-        beam, outputs = self.decoding.beam, list(sources)
+        budget = _TOKENS_AT_ONCE[self._device.type] // self.decoding.beam
+        batches = by_length([len(source) for source in sources], budget)
+        found = in_lanes(
+            self._search_batch, [[sources[index] for index in batch] for batch in batches], self._device
+        )
+        by_index = dict(zip(chain.from_iterable(batches), chain.from_iterable(found), strict=True))
+        return [by_index[index] for index in range(len(sources))]
+
+    @torch.inference_mode()
+    def _search_batch(self, sources: Sequence[list[int]]) -> list[list[int]]:
+        rows, beam = padded(sources, self._device), self.decoding.beam
         growth = 2 * max(self._first.length_ratio, 1)
-        budget = (1 << 18 if self._device.type == "cuda" else 1 << 13) // beam
-        for batch in by_length([len(source) for source in sources], budget):
-            rows = padded([sources[index] for index in batch], self._device)
-            limits = torch.tensor(
-                [ceil(growth * len(sources[index])) + 10 for index in batch], device=self._device
-            )
-            decoders = [
-                CachedDecoder(model.network, rows, beam, model.target.never_output) for model in self.models
-            ]
-            for index, ids in zip(
-                batch, beam_search(decoders, limits, beam, self.decoding.length_penalty), strict=True
-            ):
-                outputs[index] = ids
-        return outputs
+        limits = torch.tensor([ceil(growth * len(source)) + 10 for source in sources], device=self._device)
+        decoders = [
+            CachedDecoder(model.network, rows, beam, model.target.never_output) for model in self.models
+        ]
+        return beam_search(decoders, limits, beam, self.decoding.length_penalty)
 
 
 def _rejoin(parts: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from .consistency import check_languages, check_space
 from .distributions import is_distribution
 from .errors import InputError, KeyPath, SettingError
 from .nested import Settings, assign, flatten
-from .presets import preset
+from .presets import STUDY_DEFAULTS, comparison_preset, recipe_preset
 from .space import Space
 from .study import StudyFile
 
@@ -40,6 +40,7 @@ def load_study(path: str | Path, overrides: Iterable[str] = ()) -> Study:
         raise InputError(f"{path} should hold keys and values, such as `source: az`.")
     for override in overrides:
         _override(written, override)
+    _add_preset_defaults(written)
     with located_in(path):
         return _study(path, StudyFile.parse(written, context={"folder": path.parent}))
 
@@ -73,6 +74,14 @@ def _override(written: Settings, override: str) -> None:
     assign(written, name, _parse_yaml(value, f"--set {name}"))
 
 
+def _add_preset_defaults(written: Settings) -> None:
+    named = written.get("compare") or written.get("recipe")
+    name = named.get("preset") if isinstance(named, Mapping) else named
+    for key, default in STUDY_DEFAULTS.get(str(name), {}).items():
+        given = written.get(key, default)
+        written[key] = default | given if isinstance(default, dict) and isinstance(given, dict) else given
+
+
 def _line_of(study_file: Path, path: KeyPath) -> int | None:
     """The line of the innermost key of the path that the file has."""
     node, line = YAML(typ="safe", pure=True).compose(study_file.read_bytes()), None
@@ -99,7 +108,7 @@ def _study(path: Path, file: StudyFile) -> Study:
         raise SettingError(("compare",), "it replaces `recipe`: remove one of the two.")
     named = file.compare
     if isinstance(named, str):
-        named = preset("comparisons", named, list(file.parents), ("compare",))
+        named = comparison_preset(named, list(file.parents), ("compare",))
     if not isinstance(named, Mapping) or not named:
         raise SettingError(("compare",), "should be a preset's name, or a mapping of names to recipes.")
     compared = {str(name): _space(named[name], ("compare", name), file, training) for name in named}
@@ -117,9 +126,7 @@ def _space(written: object, at: KeyPath, file: StudyFile, training: Settings) ->
         raise SettingError(at, "should be a preset's name, or a mapping of settings.")
     own = flatten(written, is_distribution)
     parents = list(file.parents)
-    named = preset("recipes", str(own.pop("preset")), parents, at) if "preset" in own else {}
-    if not parents:
-        named = named | {"method": "scratch", "lineage": []}
+    named = recipe_preset(str(own.pop("preset")), parents, at) if "preset" in own else {}
     defaults = {"method": "tm", "lineage": [parents]} if parents else {"method": "scratch"}
     space = Space.parse(defaults | flatten(named, is_distribution) | training | own, at)
     check_space(space, file)

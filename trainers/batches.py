@@ -26,6 +26,10 @@ class Batch:
     target_tokens: int
     """Real ones, in the whole batch: a share keeps this count, so that shares' losses add up."""
 
+    @property
+    def rows(self) -> int:
+        return int(self.columns[TARGET].shape[1])
+
     def share(self, index: int, of: int) -> "Batch":
         """Every `of`-th row. Empty rows fill up, so that all shares have one shape."""
         if of == 1:

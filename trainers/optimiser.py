@@ -1,12 +1,17 @@
 """The trained weights in one flat float32 buffer, and AdamW on it."""
 
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
+from math import ceil
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from ..model.lanes import in_lanes, lane_count
 from ..model.transformer import Transformer, Weights
+
+T = TypeVar("T")
 
 
 class Optimiser:
@@ -40,7 +45,6 @@ class Optimiser:
         # The loss rides at the end, so that ranks need one all-reduce.
         self.gradient_and_loss = self.weights.new_zeros(len(self.weights) + 1)
         self.gradient, self._loss = self.gradient_and_loss[:-1], self.gradient_and_loss[-1]
-        self._gradients = list(self.unflatten(self.gradient).values())
         self._anchor = (self.weights.clone(), self._flatten(stiffness)) if stiffness else None
         self._moments = [torch.zeros_like(self.weights) for _ in range(2)]
         self._updates = self.weights.new_zeros(())
@@ -57,32 +61,62 @@ class Optimiser:
     def _flatten(self, weights: Weights) -> Tensor:
         return torch.cat([weights[name].flatten() for name in self._shapes])
 
-    def differentiate(self, loss: Tensor) -> None:
-        torch._foreach_copy_(
-            self._gradients, torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        )
-        self._loss.copy_(loss.detach())
+    def differentiator(self, result: Tensor) -> Callable[[Tensor], None]:
+        """Writes a loss's gradient, and the loss, to a buffer laid out like `gradient_and_loss`."""
+        views = list(self.unflatten(result[:-1]).values())
+
+        def differentiate(loss: Tensor) -> None:
+            torch._foreach_copy_(views, torch.autograd.grad(loss, self._trained, materialize_grads=True))
+            result[-1].copy_(loss.detach())
+
+        return differentiate
+
+    def gather(self, others: Sequence[Tensor]) -> None:
+        """Add other lanes' buffers to `gradient_and_loss`."""
+        if others:
+            self._by_shard(lambda shard: [self.gradient[shard].add_(other[:-1][shard]) for other in others])
+            self._loss += sum(other[-1] for other in others)
 
     def update(self) -> None:
         """A step whose gradient isn't finite is skipped. All ranks hold one gradient, so they agree."""
+        squared_norm, penalty = torch.stack(self._by_shard(self._add_anchor)).sum(dim=0)
+        norm, loss = squared_norm.sqrt(), self._loss + penalty
+        broken = (~(norm + loss).isfinite()).float()
+        excess = (norm / self._clip_norm).clamp(min=1) if self._clip_norm else None
+        self._by_shard(lambda shard: self._adamw(shard, excess, broken))
+        self._updates += 1 - broken
+        self.skipped += broken
+        self.loss_sum += loss.nan_to_num(0, 0, 0)
+
+    def _by_shard(self, work: Callable[[slice], T]) -> list[T]:
+        # Cut at multiples of 64, so that vector instructions treat each weight as they would with no cut.
+        size = 64 * ceil(len(self.weights) / lane_count(self.weights.device) / 64)
+        return in_lanes(
+            work, [slice(at, at + size) for at in range(0, len(self.weights), size)], self.weights.device
+        )
+
+    def _add_anchor(self, shard: slice) -> Tensor:
+        """Returns the shard's squared gradient norm and its EWC penalty."""
+        gradient, penalty = self.gradient[shard], self.weights.new_zeros(())
         if self._anchor:
             origin, stiffness = self._anchor
-            drift = self.weights - origin
-            pull = drift * stiffness
-            self.gradient += pull
-            self._loss += pull.dot(drift) / 2
-        norm = self.gradient.dot(self.gradient).sqrt()
-        broken = (~(norm + self._loss).isfinite()).float()
+            drift = self.weights[shard] - origin[shard]
+            pull = drift * stiffness[shard]
+            gradient += pull
+            penalty = pull.dot(drift) / 2
+        return torch.stack([gradient.dot(gradient), penalty])
+
+    def _adamw(self, shard: slice, excess: Tensor | None, broken: Tensor) -> None:
         adamw(
-            [self.weights],
-            [self.gradient],
-            [self._moments[0]],
-            [self._moments[1]],
+            [self.weights[shard]],
+            [self.gradient[shard]],
+            [self._moments[0][shard]],
+            [self._moments[1][shard]],
             [],
-            [self._updates],
+            [self._updates.clone()],
             fused=True,
             capturable=self.weights.is_cuda,
-            grad_scale=(norm / self._clip_norm).clamp(min=1) if self._clip_norm else None,
+            grad_scale=excess,
             found_inf=broken,
             lr=self.learning_rate,
             beta1=0.9,
@@ -92,9 +126,8 @@ class Optimiser:
             amsgrad=False,
             maximize=False,
         )
-        self.skipped += broken
-        self.loss_sum += self._loss.nan_to_num(0, 0, 0)
-        self._copy.copy_(self.weights)
+        if self._copy is not self.weights:
+            self._copy[shard] = self.weights[shard]
 
     def load(self, weights: Tensor) -> None:
         self.weights.copy_(weights)

@@ -1,3 +1,0 @@
-auto:
-  method: tm
-  lineage: {orderings: $parents, max_rounds: 2, joint: true}
