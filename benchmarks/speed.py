@@ -81,7 +81,7 @@ def forebear_train(data, corpus, size, out, pieces, **training):
 
 
 def fastest(settings, job, rounds, before_each_round=lambda: None):
-    """Each tool's best rate and the setting that gave it. Rounds after the first run only that setting."""
+    """Each tool's best rate and the setting that gave it. Later rounds run only that setting."""
     best = {}
     for _ in range(rounds):
         before_each_round()
@@ -171,9 +171,8 @@ def main(data, corpora, sizes, batches, pieces, rounds, only, keep):
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if only in (None, "training"):
-            click.echo(
-                f"bfloat16 matrix-multiply peak: {matrix_peak() / 1e9:,.0f} GFLOP/s\n\nTarget tokens a second:"
-            )
+            click.echo(f"bfloat16 matrix-multiply peak: {matrix_peak() / 1e9:,.0f} GFLOP/s")
+            click.echo("\nTarget tokens a second:")
             row("corpus", "model", "batch", "Forebear", *TRAINING_PEERS, "over the fastest")
             for corpus in corpora:
                 for size in sizes:

@@ -31,7 +31,7 @@ class Board:
     def start_ready(self) -> list[Stage]:
         """Older requests go first. A wide stage that doesn't fit holds the rest back, or it would starve."""
         free = self.slots - sum(map(self.slots_for, self.running))
-        started = []
+        started: list[Stage] = []
         for pending in self._pending.values():
             for stage in pending:
                 if stage in self.running or any(earlier in pending for earlier in stage.upstream):

@@ -60,7 +60,7 @@ def _private_cluster() -> Iterator[dict[str, Any]]:
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
 
         def start_without_cloud_probe(*arguments: Any, **options: Any) -> Any:
-            """The dashboard asks three clouds' metadata addresses where it is, unless its home has that file."""
+            """The dashboard probes three clouds' metadata addresses, unless its home has that file."""
             with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
                 return start_dashboard(*arguments, **options)
 

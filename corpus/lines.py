@@ -1,9 +1,7 @@
 """Text files as lines."""
 
 import codecs
-import lzma
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -29,5 +27,8 @@ def read_lines(path: Path) -> Iterator[str]:
     try:
         with xopen(path, "rb", threads=0) as file:
             yield from decode_lines(file, str(path))
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except InputError:
+        raise
+    # Each decompressor has an exception of its own.
+    except Exception as error:
         raise InputError(f"Can't read {path}: {getattr(error, 'strerror', None) or error}.") from None

@@ -96,9 +96,10 @@ def _to_transformers(model: Model, folder: Path) -> None:
 
     for name, subwords in (("vocab.json", model.source), ("target_vocab.json", model.target)):
         (folder / name).write_text(json.dumps({piece: index for index, piece in enumerate(subwords.pieces)}))
-    files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json", "target_vocab.json"))
+    files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json", "target_vocab.json")]
+    tokeniser: Any = transformers.MarianTokenizer
     with warnings.catch_warnings(action="ignore"):
-        transformers.MarianTokenizer(*files, separate_vocabs=True).save_pretrained(folder)
+        tokeniser(*files, separate_vocabs=True).save_pretrained(folder)
 
 
 def _to_ctranslate2(model: Model, folder: Path) -> None:

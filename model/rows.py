@@ -40,7 +40,7 @@ def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Rows:
 
 
 def by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Indices in batches of similar length, each within `most_tokens` once padded, an eighth of them padding."""
+    """Indices in batches of similar length: `most_tokens` at most, of which an eighth may be padding."""
     batches: list[list[int]] = []
     width = padding = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):

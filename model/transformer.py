@@ -118,7 +118,7 @@ class Layer(nn.Module):
 
     def _split_heads(self, states: Tensor, parts: int) -> tuple[Tensor, ...]:
         """[rows, positions, parts × width] to `parts` tensors of [rows, heads, positions, head width]."""
-        heads = states.unflatten(-1, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        heads = states.view(*states.shape[:2], parts, self.heads, -1).permute(2, 0, 3, 1, 4)
         return (heads if heads.is_cuda else heads.contiguous()).unbind()
 
 

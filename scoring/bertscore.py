@@ -74,7 +74,7 @@ def _scorer(model: str, language: str) -> Any:
         # Transformers 5 ignores the `add_prefix_space` that bert-score passes with each sentence, which
         # silently changes RoBERTa's scores, and has lost the method that bert-score calls for an empty one.
         spaced = isinstance(scorer._tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer)
-        tokeniser = (
+        tokeniser: Any = (
             transformers.AutoTokenizer.from_pretrained(model, add_prefix_space=True)
             if spaced
             else scorer._tokenizer

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import regex
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 
 _CHINESE = {"zh", "zho", "chi", "cmn", "yue", "wuu", "lzh"}

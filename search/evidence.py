@@ -27,7 +27,7 @@ _BASELINES = {
 
 
 class Evidence:
-    """`rows` has one for each standing, in order, then one for copying. The first test set is the main one."""
+    """`rows` has one for each standing, then one for copying. The first test set is the main one."""
 
     def __init__(
         self, workspace: Workspace, standings: Sequence[Standing], winner: Standing, build: Build
@@ -80,13 +80,13 @@ class Evidence:
             _BASELINES[row["name"]] if row["role"] == "baseline" else row["name"] for row in (winner, rival)
         )
         gain = winner["test"][metric] - rival["test"][metric]
-        by_seeds = winner["test_mean"][metric] - rival.get("test_mean", rival["test"])[metric]
+        by_seeds = winner["test_mean"][metric] - rival["test_mean" if "seeds" in rival else "test"][metric]
         figures = f"{gain:+.1f} {METRIC_NAMES[metric]} on the test set, p = {rival['p_value']:.3f}"
         if rival["name"] == COPY and rival["valid"][self._workspace.metric] >= winner["valid_mean"]:
-            return f"No model beats copying the source on validation data. The best is {name} ({figures})."
+            return f"No model beats copying the source on validation data. The best is {name}."
         opening = f"No trial beat a baseline: {name} wins" if winner["role"] == "baseline" else f"{name} wins"
         if rival["p_value"] >= SIGNIFICANT or gain * by_seeds <= 0:
-            return f"{opening} on validation data, but its difference from {rival_name} is within noise ({figures})."
+            return f"{opening}, but its difference from {rival_name} is within noise ({figures})."
         if gain < 0:
             return f"{opening} on validation data, but loses to {rival_name} on test data ({figures})."
         return f"{opening}, and beats {rival_name} ({figures})."

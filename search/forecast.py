@@ -5,9 +5,10 @@ its last round. So a few trials teach "tr last is good" and "fi is useless" for 
 Before any trial, the ranking and the amount of data stand in. All spreads are in points of the metric.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import log, log1p
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,8 +109,8 @@ def _distances(axis: Axis, values: Sequence[object]) -> Floats:
     """From 0 to 1, between each two values. None is a setting that wasn't sampled."""
     if not isinstance(axis, Range):
         labels = np.array([repr(value) for value in values])
-        return np.not_equal.outer(labels, labels).astype(float)
-    scale = np.log if axis.log else np.asarray
+        return np.where(np.equal.outer(labels, labels), 0.0, 1.0)
+    scale: Callable[[Any], Floats] = np.log if axis.log else np.asarray
     places = scale(np.array(values, dtype=float)) / (scale(axis.high) - scale(axis.low) or 1)
     apart = np.abs(np.subtract.outer(places, places))
     return np.where(np.isnan(apart), np.not_equal.outer(np.isnan(places), np.isnan(places)), apart)

@@ -12,7 +12,7 @@ from .workspace import Workspace
 
 
 def project(workspace: Workspace, standings: Sequence[Standing], build: Build) -> list[dict[str, Any]]:
-    """A panel for each child of the first parent that taught one, since only then are there pseudo sources."""
+    """A panel for each child of the first parent that taught one: only it has pseudo sources."""
     taught = (
         (term.teacher, training.mixture[0])
         for each in standings

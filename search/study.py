@@ -31,7 +31,7 @@ Place = str | Path
 def train(
     study: Study | Place, out: Place, *, store: Place | None = None, observer: Observer | None = None
 ) -> Result:
-    """Train the study's fixed recipe, or those that it compares. With one worker it all runs in this process."""
+    """Train the study's fixed recipe, or those that it compares. One worker means this process."""
     with _opened(study, out, store, observer) as workspace:
         contenders = _fixed_contenders(workspace)
         workers = _most_workers(plan for contender in contenders for plan in contender.runs)

@@ -155,7 +155,7 @@ class _Searcher(_Unsaved, Searcher):
 
 class _Scheduler(_Unsaved, FIFOScheduler):
     def __init__(self, trials: Trials) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._trials = trials
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """A recipe: one point of the space, with every setting fixed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
@@ -84,6 +85,9 @@ class Recipe(Section):
             for block, applies in _APPLIES.items()
             if name == block or name.startswith(f"{block}.")
         )
+
+    def value(self, name: str) -> Any:
+        return attrgetter(name)(self)
 
     @property
     def name(self) -> str:

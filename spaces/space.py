@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from .distributions import Axis, Distribution, Pick, Point, Range, is_distribution, parse_distribution
@@ -66,9 +65,7 @@ class Space:
     def defaults(self) -> Point:
         """The recipe's default on each axis that holds it."""
         recipe = Recipe()
-        values = {
-            name: reduce(getattr, name.split("."), recipe) for name in self.searched if name != "lineage"
-        }
+        values = {name: recipe.value(name) for name in self.searched if name != "lineage"}
         axes = self.axes()
         return {name: value for name, value in values.items() if value in axes[name]}
 
@@ -85,7 +82,7 @@ class Space:
             recipe = self.recipe(settings)
             wanted: Point = {}
             for name, among in self.searched.items():
-                wanted |= among.locate(name, settings.get(name, reduce(getattr, name.split("."), recipe)))
+                wanted |= among.locate(name, settings.get(name, recipe.value(name)))
             self.draw(pick)
             return point
         return None

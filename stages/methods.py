@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..spaces.recipe import CHILD, Member, Recipe
-from .blocks import anchor, encoded, learnt_vocabulary, part, transliterated, translation
+from .blocks import anchor, encoded, learnt_vocabulary, part, translation, transliterated
 from .defaults import estimated_tokens, schedule_for
 from .kinds import (
     CrossEntropy,

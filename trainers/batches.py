@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from math import ceil
+from statistics import fmean
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Mixture:
     ) -> None:
         self._corpora, self._seed = corpora, seed
         self._shares = np.array(shares) / sum(shares)
-        self._epoch_pairs = len(corpora[0][TARGET]) / self._shares[0]
+        self._epoch_pairs = len(corpora[0][TARGET]) / float(self._shares[0])
         longest = {name: max(corpus[name].longest() for corpus in corpora) for name in corpora[0]}
         self.longest_source = longest.get(SOURCE, 0)
         sources, targets = self._sizes(next(self._pools()))
@@ -61,7 +62,7 @@ class Mixture:
         self.usual_shape, self._wide_shape = choose_shapes(sources, targets, widest, batch_tokens)
 
     def steps_for(self, epochs: float) -> int:
-        per_batch = np.mean([batch.target_tokens for batch in islice(self, 50)])
+        per_batch = fmean(batch.target_tokens for batch in islice(self, 50))
         return ceil(epochs * self._epoch_pairs * self._mean_target / per_batch)
 
     def __iter__(self) -> Iterator[Batch]:

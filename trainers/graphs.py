@@ -29,7 +29,7 @@ class _Replayed:
             return
         if self._graph is None:
             graph = torch.cuda.CUDAGraph()
-            # NCCL's watchdog thread makes CUDA calls of its own, which the default mode would count as errors.
+            # NCCL's watchdog thread makes CUDA calls too, which the default mode would count as errors.
             with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._work()
             self._graph = graph

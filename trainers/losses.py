@@ -68,8 +68,8 @@ def projected_loss(
     """Project [..., width] states on the vocabulary and apply the criterion, a few positions at a time."""
     if not torch.is_grad_enabled():
         table, bias = table.detach(), None if bias is None else bias.detach()
-    loss: Tensor = _ProjectedLoss.apply(states.flatten(0, -2), table, bias, weights.flatten(), criterion)
-    return loss
+    apply: Callable[..., Tensor] = _ProjectedLoss.apply
+    return apply(states.flatten(0, -2), table, bias, weights.flatten(), criterion)
 
 
 class _ProjectedLoss(torch.autograd.Function):

@@ -38,7 +38,8 @@ class Sentences:
     def tokens(self, indices: Integers) -> NDArray[np.int32]:
         """Those sentences' ids, end to end."""
         lengths = self.lengths(indices)
-        return self.ids[np.repeat(self.starts[indices], lengths) + positions_within(lengths)]
+        places: Integers = np.repeat(self.starts[indices], lengths) + positions_within(lengths)
+        return self.ids[places]
 
 
 def write_sentences(lines: Iterable[str], subwords: Subwords, folder: Path) -> None:

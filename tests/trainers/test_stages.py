@@ -1,0 +1,186 @@
+"""Whole stages, from a recipe to the weights in the store."""
+
+import pytest
+import reference
+import torch
+import toy
+from reference import Reference
+from safetensors.torch import load_file
+
+from forebear.cluster.local import LocalBuilder
+from forebear.model import Translator
+from forebear.stages.events import StageError
+from forebear.stages.plans import Plan
+from forebear.trainers import training
+from forebear.trainers.start import starting_model, stiffness
+from forebear.trainers.workbench import Workbench
+
+CHILD = {"max_steps": 20, "batch_tokens": 128, "valid_every": 20, "select_by": "loss"}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stages")
+    study, store, data = toy.prepared(folder, child_training=CHILD, monolingual={"kid": "aunt/train.aunt"})
+
+    def build(**settings):
+        plan = Plan.of(data.task, study.training | {"lineage": ["aunt"]} | settings)
+        LocalBuilder(store, "auto", lambda event: None).build([plan.goal])
+        return plan
+
+    return build, Workbench(store, device=torch.device("cpu"))
+
+
+def weights(bench, stage):
+    return bench.model(stage).network.state_dict()
+
+
+def test_a_model_learns_a_toy_pair_and_a_child_gains_from_a_related_parent(learnt):
+    folder, result = learnt
+    parent = next(
+        path.parent
+        for path in (folder / "out/store").glob("*/manifest.json")
+        if '"parent aunt"' in path.read_text()
+    )
+    sources, references = (
+        (folder / "aunt" / f"valid.{side}").read_text().splitlines() for side in ("aunt", "en")
+    )
+    assert sum(map(str.__eq__, Translator.load(parent).translate(sources), references)) >= 16
+    scratch, related = (row["test_mean"]["bleu"] for row in result["recipes"])
+    assert related > scratch + 30
+
+
+@pytest.mark.parametrize("freeze_embeddings", [False, True])
+def test_frozen_weights_stay_bit_identical_with_tied_embeddings_and_weight_decay(lab, freeze_embeddings):
+    build, bench = lab
+    settings = {
+        "method": "tsft",
+        "step2": False,
+        "freeze_depth": 1,
+        "tied_embeddings": True,
+        "vocabulary": "keep",
+    }
+    blocks = {"child_training.weight_decay": 0.5, "parent_training.max_steps": 60}
+    step1 = build(**settings, **blocks, freeze_embeddings=freeze_embeddings).model
+    before = weights(bench, step1.start.models[0])
+    assert "source_embedding" not in before
+    after = last_weights(step1, bench)
+    frozen = {name for name in before if name.startswith("decoder.layers.1.")} | (
+        {"target_embedding"} if freeze_embeddings else set()
+    )
+    assert {name for name in before if torch.equal(before[name], after[name])} == frozen
+
+
+def last_weights(stage, bench):
+    """Not the best checkpoint, which may be step 0's and so prove nothing."""
+    losses = iter(range(100, 0, -1))
+    with pytest.MonkeyPatch.context() as patch, bench.store.draft() as draft:
+        patch.setattr(training.Validation, "__call__", lambda self: {"loss": next(losses)})
+        training.train(stage, bench, draft)
+        return load_file(draft / "weights.safetensors")
+
+
+def test_the_fisher_is_the_mean_of_each_sentences_squared_gradient(lab):
+    build, bench = lab
+    (anchor,) = build(ewc_strength=3).model.terms[1:]
+    parent, (valid,) = bench.model(anchor.model), anchor.fisher.valid
+    plain = Reference(parent.network)
+    sources, targets = (
+        parent.subwords(side).encode(list(bench.store.lines(valid.side(side))))
+        for side in ("source", "target")
+    )
+    gradients = [
+        plain.gradient(reference.cross_entropy(plain.logits(source, target), target, 0))
+        for source, target in zip(sources, targets, strict=True)
+    ]
+    for name, found in load_file(bench.store.folder(anchor.fisher) / "fisher.safetensors").items():
+        wanted = torch.stack([gradient[name] ** 2 for gradient in gradients]).mean(0)
+        assert (found - wanted).norm() <= 1e-4 * wanted.norm(), name
+
+
+def test_fisher_rows_follow_their_piece_and_new_rows_are_free(lab):
+    build, bench = lab
+    stage = build(ewc_strength=3).model
+    child, parent = starting_model(stage, bench), bench.model(stage.start.models[0])
+    rows = stiffness(stage, child, bench)["source_embedding"]
+    fisher = load_file(bench.store.folder(stage.terms[1].fisher) / "fisher.safetensors")["source_embedding"]
+    shared, new = (f"▁{toy.lexicon('kid')[index]}" for index in (0, -1))
+    assert torch.equal(
+        rows[child.source.pieces.index(shared)], 3 * fisher[parent.source.pieces.index(shared)]
+    )
+    assert not rows[child.source.pieces.index(new)].any()
+
+
+def test_ewc_holds_the_child_near_its_start(lab):
+    build, bench = lab
+
+    def drift(**settings):
+        stage = build(**settings).model
+        before, after = weights(bench, stage.start.models[0]), weights(bench, stage)
+        return sum(float((after[name] - before[name]).square().sum()) for name in before if "layers" in name)
+
+    assert drift(ewc_strength=1e5) < drift(ewc_strength=0) / 4
+
+
+def test_shallow_language_models_start_and_hold_only_their_own_layers(lab):
+    build, bench = lab
+    settings = {"language_models": "both", "language_model_depth": 1, "regulariser": "l2"}
+    stage = build(method="scratch", **settings, encoder_strength=2, decoder_strength=5).model
+    model = starting_model(stage, bench)
+    held = stiffness(stage, model, bench)
+    source_model, target_model = (weights(bench, each) for each in stage.start.models)
+    source_model["source_embedding"] = source_model.pop("target_embedding")
+    for name, weight in model.network.state_dict().items():
+        donor, strength = (source_model, 2) if name.startswith(("encoder", "source")) else (target_model, 5)
+        inherited = "cross" not in name and "layers.1" not in name
+        assert (name in donor and torch.equal(weight, donor[name])) == inherited, name
+        assert (held[name] == strength * inherited).all(), name
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "tl"},
+        {"method": "consist", "teacher_dropout": True, "replay": 0.5, "back_translation": True},
+        {"method": "tsft", "lineage": [["aunt", "far", "child"]], "divergence": "kl", "ewc_strength": 1},
+        {
+            "lineage": [
+                "aunt",
+                {"parent": "far", "transliterate": True},
+                {"parent": "aunt", "max_pairs": 99},
+            ],
+            "round_ewc_strength": 1,
+        },
+        {
+            "lineage": ["far", "aunt"],
+            "round_vocabulary": "keep",
+            "vocabulary": "parent_like",
+            "new_rows": "composed",
+        },
+        {"tied_embeddings": True, "child_training.max_steps": None, "child_training.max_epochs": 4},
+        {"method": "scratch", "language_models": "both", "regulariser": "language_model"},
+        {"method": "scratch", "language_models": "source", "ewc_strength": 0.1},
+        {"method": "scratch", "back_translation": True, "tied_embeddings": True},
+    ],
+    ids=str,
+)
+def test_methods_combine_and_learn(lab, settings):
+    build, bench = lab
+    curve = bench.store.facts(build(**settings).model)["curve"]
+    assert curve[-1]["loss"] < curve[0]["loss"]
+
+
+def test_a_transliterating_model_takes_the_original_script(lab):
+    build, bench = lab
+    translator = Translator.load(bench.store.folder(build(transliterate=True).model))
+    assert translator._spans(["мир"]) == translator._spans(["mir"])
+
+
+def test_a_diverged_training_is_the_recipes_fault_and_publishes_nothing(lab):
+    build, bench = lab
+    build()
+    before = set(bench.store.root.iterdir())
+    with pytest.raises(StageError, match="finite") as error:
+        build(**{"child_training.learning_rate": 1e30})
+    assert error.value.recipe_at_fault
+    assert set(bench.store.root.iterdir()) == before
