@@ -6,7 +6,6 @@ from math import ceil
 import ray
 
 from ..spaces.errors import SettingError
-from ..spaces.study import Resources
 from ..stages.kinds import Training
 from ..stages.stage import Stage
 
@@ -23,11 +22,11 @@ class Capacity:
     stages_per_gpu: int
 
     @classmethod
-    def of_cluster(cls, resources: Resources) -> "Capacity":
+    def of_cluster(cls, stages_per_gpu: int) -> "Capacity":
         nodes = [node for node in ray.nodes() if node["Alive"]]
         cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in nodes}
         gpus = sum(int(node["Resources"].get("GPU", 0)) for node in nodes)
-        return cls({node: count for node, count in cores.items() if count}, gpus, resources.stages_per_gpu)
+        return cls({node: count for node, count in cores.items() if count}, gpus, stages_per_gpu)
 
     @property
     def slots(self) -> int:

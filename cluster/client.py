@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from ..spaces.study import Resources
+from ..spaces.study import StudyFile
 from ..stages.events import StageEvent
 from ..stages.stage import Stage
 from ..stages.store import Store
@@ -48,13 +48,13 @@ class RayBuilder:
 
 @contextmanager
 def dispatching(
-    store: Store, resources: Resources, most_workers: int, on_event: Callable[[StageEvent], None]
+    store: Store, file: StudyFile, most_workers: int, on_event: Callable[[StageEvent], None]
 ) -> Iterator[RayBuilder]:
     """Start a dispatcher on the current cluster. Its workers end with it."""
-    capacity = Capacity.of_cluster(resources)
+    capacity = Capacity.of_cluster(file.stages_per_gpu)
     capacity.check(most_workers)
     actor: Any = ray.remote(Dispatcher).options(num_cpus=0)
-    dispatcher = actor.remote(store, capacity, resources.precision)
+    dispatcher = actor.remote(store, capacity, file.resources.precision)
     ending = threading.Event()
 
     def relay() -> None:

@@ -12,6 +12,7 @@ from ..spaces.study import Cleaning
 from .moses import Pair
 
 _PUNCTUATION_AND_SPACE = regex.compile(r"[\p{P}\s]+")
+_ASCII_PUNCTUATION_AND_SPACE = bytes(code for code in range(128) if _PUNCTUATION_AND_SPACE.match(chr(code)))
 _RATIO_SAMPLE = 20_000
 # Added to both lengths, because short sentences differ widely in length and are still right.
 _RATIO_SLACK = 15
@@ -21,7 +22,9 @@ _MOST_HELD_OUT = 1000
 
 def fingerprint(sentence: str) -> str:
     """What is left of a sentence when case, punctuation and spacing are ignored."""
-    return _PUNCTUATION_AND_SPACE.sub("", sentence.casefold()) or sentence
+    # Deleting bytes is ten times faster than the pattern, and leaves it little or nothing to do.
+    rest = sentence.casefold().encode().translate(None, _ASCII_PUNCTUATION_AND_SPACE).decode()
+    return (rest if rest.isascii() else _PUNCTUATION_AND_SPACE.sub("", rest)) or sentence
 
 
 def _hash(text: str) -> int:

@@ -79,7 +79,7 @@ def _scorer(model: str, language: str) -> Any:
             if spaced
             else scorer._tokenizer
         )
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise UnavailableError(
             f"Can't load the BERTScore model {model}: {str(error).splitlines()[0]}"
         ) from None

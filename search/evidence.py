@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from math import isfinite
+from math import copysign, hypot, isfinite, sqrt
 from statistics import fmean, stdev
 from typing import Any
 
@@ -80,12 +80,11 @@ class Evidence:
             _BASELINES[row["name"]] if row["role"] == "baseline" else row["name"] for row in (winner, rival)
         )
         gain = winner["test"][metric] - rival["test"][metric]
-        by_seeds = winner["test_mean"][metric] - rival["test_mean" if "seeds" in rival else "test"][metric]
         figures = f"{gain:+.1f} {METRIC_NAMES[metric]} on the test set, p = {rival['p_value']:.3f}"
         if rival["name"] == COPY and rival["valid"][self._workspace.metric] >= winner["valid_mean"]:
             return f"No model beats copying the source on validation data. The best is {name}."
         opening = f"No trial beat a baseline: {name} wins" if winner["role"] == "baseline" else f"{name} wins"
-        if rival["p_value"] >= SIGNIFICANT or gain * by_seeds <= 0:
+        if rival["p_value"] >= SIGNIFICANT or not _holds_over_seeds(gain, winner, rival, metric):
             return f"{opening}, but its difference from {rival_name} is within noise ({figures})."
         if gain < 0:
             return f"{opening} on validation data, but loses to {rival_name} on test data ({figures})."
@@ -132,6 +131,17 @@ class Evidence:
             if ensemble:
                 row["ensemble"] = self._scores(self._test(*(plan.model for plan in standing.runs)))
         return row
+
+
+def _holds_over_seeds(gain: float, winner: Row, rival: Row, metric: str) -> bool:
+    """The bootstrap sees one model of each. The means must differ the same way, by two standard errors."""
+    first, second = (row["test_mean" if "seeds" in row else "test"][metric] for row in (winner, rival))
+    errors = [
+        row["test_spread"][metric] / sqrt(len(row["seeds"]))
+        for row in (winner, rival)
+        if "test_spread" in row
+    ]
+    return bool(copysign(1, gain) * (first - second) > 2 * hypot(*errors))
 
 
 def _welch(first: Sequence[float], second: Sequence[float]) -> float:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import regex
@@ -40,7 +41,7 @@ def preview(study: Study, out: Path | None, store_folder: Path | None) -> Previe
         task, seed = prepared.task, study.file.child_seed
         ranking = rank_parents(task, store)
         corpora = (task.child, *task.parents.values())
-        samples = "".join(next(store.lines(each.train.source)) for each in corpora)
+        samples = "".join(line for each in corpora for line in islice(store.lines(each.train.source), 50))
         other_script = task.shared_side == "target" and regex.search(r"(?!\p{Latin})\p{L}", samples)
         latin = rank_parents(task, store, transliterate=True) if other_script else []
         plans = [Plan.of(task, each.fixed, seed) for each in study.compared.values()]

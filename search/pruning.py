@@ -1,9 +1,9 @@
-"""When to give up on a trial. benchmarks/pruning.py tests the rule on published learning curves."""
+"""When to give up on a trial. benchmarks/policies.py tests the rule on published learning curves."""
 
 from collections.abc import Sequence
 from statistics import median
 
-GRACE = 0.5
+GRACE = 0.7
 _FEWEST_PEERS = 4
 
 

@@ -87,9 +87,7 @@ def _on_ray(workspace: Workspace, most_workers: int) -> Iterator["RayBuilder"]:
     with ray_session():
         from ..cluster.client import dispatching
 
-        with dispatching(
-            workspace.store, workspace.file.resources, most_workers, workspace.on_event
-        ) as builder:
+        with dispatching(workspace.store, workspace.file, most_workers, workspace.on_event) as builder:
             yield builder
 
 

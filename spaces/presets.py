@@ -30,7 +30,7 @@ _TSFT_GRID = {
 }
 _SCRATCH: Settings = {"method": "scratch"}
 _SIDES = {"SRC": "source", "TGT": "target", "ALL": "both"}
-_STRENGTHS = {"float": [1e-4, 100], "log": True}
+_STRENGTHS = {"float": [1e-5, 1], "log": True}
 
 STUDY_DEFAULTS: Mapping[str, Settings] = {
     "tsft_paper": _TSFT_STUDY,
@@ -139,7 +139,7 @@ def _pretrained(side: str, kind: str) -> Settings:
     regularisers: Mapping[str, Settings] = {
         "alone": {},
         "LM": {"regulariser": "language_model"},
-        "EWC": {"regulariser": "ewc", "ewc_strength": 0.1},
-        "L2": {"regulariser": "l2", "ewc_strength": 0.001},
+        "EWC": {"regulariser": "ewc", "ewc_strength": 0.003},
+        "L2": {"regulariser": "l2", "ewc_strength": 0.0001},
     }
     return _SCRATCH | {"language_models": _SIDES[side]} | regularisers[kind]

@@ -104,7 +104,7 @@ class Decoding(Section):
 
 class Resources(Section):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    stages_per_gpu: Count = 1
+    stages_per_gpu: Count | None = None
 
 
 def _seconds(written: object) -> object:
@@ -153,6 +153,11 @@ class StudyFile(Section):
     tracking: Literal["mlflow", "none"] = "mlflow"
     seed: Whole = 1
     child_seed: Whole | None = None
+
+    @property
+    def stages_per_gpu(self) -> int:
+        """A narrow model leaves a GPU idle between its kernels and while its validations are scored."""
+        return self.resources.stages_per_gpu or (3 if self.model.width <= 256 else 1)
 
     @property
     def title(self) -> str:

@@ -20,7 +20,7 @@ class Text(Stage):
     """Any stage that makes lines of text. The sizes let a plan be costed before the text exists."""
 
     lines: int = field(metadata=UNKEYED)
-    characters: int = field(metadata=UNKEYED)
+    utf8_bytes: int = field(metadata=UNKEYED)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

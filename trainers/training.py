@@ -18,6 +18,7 @@ from ..stages.kinds import (
     Training,
 )
 from .batches import SOURCE, TARGET, TEACHER_SOURCE, Batch, Corpus, Mixture
+from .compiling import compiled, worth_compiling
 from .loop import Loop
 from .objective import Objective, monolingual_column
 from .optimiser import Optimiser
@@ -31,7 +32,7 @@ from .workbench import Workbench
 def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
     keep_freed_memory()
     schedule, dtype = stage.schedule, training_dtype(bench.device, bench.precision)
-    mixture = mixture_of(stage, bench)
+    mixture = _mixture(stage, bench)
     steps = _steps(schedule, mixture)
     model = starting_model(stage, bench)
     optimiser = Optimiser(
@@ -48,11 +49,14 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         longest_source=max(model.longest_source, mixture.longest_source),
         length_ratio=mixture.length_ratio,
     )
-    step = Step(optimiser, objective_of(stage, bench, dtype), bench.ranks, stage.seed)
+    objective = _objective(stage, bench, dtype)
+    if worth_compiling(bench.device, steps * schedule.batch_tokens // bench.ranks.count):
+        objective = compiled(optimiser.working, objective)
+    step = Step(optimiser, objective, bench.ranks, stage.seed)
     held_out = HeldOut(model, stage.valid, bench.store)
     validate = Validation(model, optimiser.master, held_out, decode=schedule.select_by != "loss")
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
-    history = loop.run(batches_of(stage, mixture, bench), steps)
+    history = loop.run(_batches(stage, mixture, bench), steps)
     if bench.ranks.rank == 0:
         model.save(draft)
     return asdict(history) | {
@@ -62,7 +66,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
     }
 
 
-def mixture_of(stage: Training, bench: Workbench) -> Mixture:
+def _mixture(stage: Training, bench: Workbench) -> Mixture:
     corpora = [
         _corpus({SOURCE: part.source, TARGET: part.target, TEACHER_SOURCE: part.teacher_source}, bench)
         for part in stage.mixture
@@ -70,7 +74,7 @@ def mixture_of(stage: Training, bench: Workbench) -> Mixture:
     return Mixture(corpora, [part.share for part in stage.mixture], stage.schedule.batch_tokens, stage.seed)
 
 
-def batches_of(stage: Training, mixture: Mixture, bench: Workbench) -> Iterator[Batch]:
+def _batches(stage: Training, mixture: Mixture, bench: Workbench) -> Iterator[Batch]:
     """The mixture's batches, each with a batch of text for every language-model regulariser."""
     texts = {
         monolingual_column(term): iter(
@@ -85,7 +89,7 @@ def batches_of(stage: Training, mixture: Mixture, bench: Workbench) -> Iterator[
         )
 
 
-def objective_of(stage: Training, bench: Workbench, dtype: torch.dtype) -> Objective:
+def _objective(stage: Training, bench: Workbench, dtype: torch.dtype) -> Objective:
     taught = [term for term in stage.terms if isinstance(term, OutputDivergence | EncoderDistillation)]
     return Objective(
         stage.terms,

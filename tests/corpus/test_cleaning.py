@@ -20,7 +20,7 @@ def test_each_drop_has_its_reason():
         ("a", ""),
         ("x" * 1501, "y" * 1400),
         ("x" * 90, "y"),
-        ("a", "where is TOM"),
+        ("a", "«where is TOM»"),
     ]
     reasons = [None, "repeat", "empty", "too long", "length ratio", "held out"]
     assert [cleaner.objection(*row) for row in rows] == reasons

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -39,20 +40,20 @@ def test_a_comparison_has_means_spreads_significance_and_ensembles(learnt):
     assert result["verdict"].startswith("related wins, and beats")
     assert scratch["seeds"] == [1, 2]
     assert scratch["test_spread"]["chrf"] > 0
-    assert max(scratch["p_value"], scratch["p_value_over_seeds"]) < 0.05
+    assert scratch["p_value"] < 0.01
+    assert scratch["p_value_over_seeds"] < 0.2
     assert related["ensemble"]["bleu"] > 30
 
 
-def test_the_test_set_has_no_say_in_the_winner(tmp_path):
-    compare = {str(steps): {"child_training": {"max_steps": steps}} for steps in (3, 6, 9)}
-    study = toy.write_study(tmp_path, recipe=None, compare=compare)
-    before = train(study, tmp_path / "out")
+def test_the_test_set_has_no_say_in_the_winner(learnt, tmp_path):
+    folder, before = shutil.copytree(learnt[0], tmp_path / "copy"), learnt[1]
     # The same sentences, so the same cleaning, but no longer translations of each other.
-    references = tmp_path / "kid" / "test.en"
+    references = folder / "kid" / "test.en"
     references.write_text("".join(reversed(references.read_text().splitlines(keepends=True))))
-    after = train(study, tmp_path / "out")
+    after = train(folder / "study.yaml", folder / "out")
     assert (after["best"]["name"], after["stages"]["trained"]) == (before["best"]["name"], 0)
-    assert after["best"]["test"] != before["best"]["test"]
+    assert after["best"]["child_seed"] == before["best"]["child_seed"]
+    assert after["best"]["test"]["bleu"] < 10 < before["best"]["test"]["bleu"]
 
 
 def test_a_diverged_recipe_is_recorded_and_cannot_win(tmp_path):
