@@ -39,9 +39,9 @@ def sample(texts: Iterable[Text], size: int | None = None) -> Text:
     size = min(size or lines, lines)
     if size == lines and len(texts) == 1:
         return texts[0]
-    utf8_bytes = sum(text.utf8_bytes for text in texts) * size // lines
+    letters = sum(text.letters for text in texts) * size // lines
     label = "+".join(text.label for text in texts)
-    return Sample(label=label, texts=texts, size=size, lines=size, utf8_bytes=utf8_bytes)
+    return Sample(label=label, texts=texts, size=size, lines=size, letters=letters)
 
 
 def transliterated(text: Text, transliteration: Transliteration | None) -> Text:
@@ -52,7 +52,7 @@ def transliterated(text: Text, transliteration: Transliteration | None) -> Text:
         text=text,
         transliteration=transliteration,
         lines=text.lines,
-        utf8_bytes=text.utf8_bytes,
+        letters=text.letters,
     )
 
 
@@ -63,7 +63,7 @@ def translation(text: Text, decoding: Decoding, *models: Training) -> Translatio
         text=text,
         decoding=decoding,
         lines=text.lines,
-        utf8_bytes=text.utf8_bytes,
+        letters=text.letters,
     )
 
 

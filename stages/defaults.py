@@ -11,8 +11,7 @@ _PARENT_ROLES = ("parent", "later_rounds", "reverse", "language_model")
 
 
 def estimated_tokens(text: Text) -> int:
-    """From bytes, which unlike words or letters count Chinese about as they count English."""
-    return text.utf8_bytes // 4 + text.lines
+    return text.letters // 4 + text.lines
 
 
 def schedule_for(

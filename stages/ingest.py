@@ -28,7 +28,7 @@ class Ingestion(Stage):
 
     file_digests: tuple[str, ...]
     limits: Cleaning
-    held_out: str
+    held_out_lines: str
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _record(label: str, files: Iterable[Path], limits: Cleaning, held_out: Set[s
         label=label,
         file_digests=tuple(map(file_digest, files)),
         limits=limits,
-        held_out=digest_of([sides, sorted(held_out)]),
+        held_out_lines=digest_of([sides, sorted(held_out)]),
     )
 
 
@@ -98,7 +98,7 @@ def _ingest(
                         yield text
 
             texts = _store_texts(store, record.label, sides, kept())
-        described = [{"digest": t.digest, "lines": t.lines, "utf8_bytes": t.utf8_bytes} for t in texts]
+        described = [{"digest": t.digest, "lines": t.lines, "letters": t.letters} for t in texts]
         store.publish(record, draft, {"texts": described, "dropped": dict(dropped)})
     return _ingested(store, record)
 
@@ -113,17 +113,19 @@ def _store_texts(store: Store, label: str, sides: int, rows: Iterable[tuple[str,
     with ExitStack() as stack:
         drafts = [stack.enter_context(store.draft()) for _ in range(sides)]
         files = [stack.enter_context((draft / TEXT_FILE).open("wb")) for draft in drafts]
-        lines = 0
+        lines, characters = 0, [0] * sides
         for row in rows:
             lines += 1
-            for file, line in zip(files, row, strict=True):
-                file.write(f"{line}\n".encode())
+            for side, line in enumerate(row):
+                characters[side] += len(line)
+                files[side].write(f"{line}\n".encode())
         texts = []
-        for draft, file in zip(drafts, files, strict=True):
-            size = file.tell() - lines
+        for draft, file, count in zip(drafts, files, characters, strict=True):
+            # A Chinese character has two bytes more than a Latin letter, and says nearly three times as much.
+            size = max(count, (file.tell() - lines - count) * 4 // 3)
             file.close()
             texts.append(
-                Cleaned(label=label, digest=file_digest(draft / TEXT_FILE), lines=lines, utf8_bytes=size)
+                Cleaned(label=label, digest=file_digest(draft / TEXT_FILE), lines=lines, letters=size)
             )
             store.publish(texts[-1], draft, {})
         return texts

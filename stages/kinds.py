@@ -20,7 +20,8 @@ class Text(Stage):
     """Any stage that makes lines of text. The sizes let a plan be costed before the text exists."""
 
     lines: int = field(metadata=UNKEYED)
-    utf8_bytes: int = field(metadata=UNKEYED)
+    letters: int = field(metadata=UNKEYED)
+    """About as many as the text would have in Latin script."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,11 +14,11 @@ from .kinds import SUBWORDS_FILE, PinnedVocabulary, Text
 from .store import Store
 
 # More text than this no longer changes the pieces, only the time and memory that learning takes.
-_MOST_BYTES = 30_000_000
+_MOST_LETTERS = 30_000_000
 
 
 def learn_subwords(texts: Sequence[Text], size: int, store: Store) -> Subwords:
-    stride = max(1, ceil(sum(text.utf8_bytes for text in texts) / _MOST_BYTES))
+    stride = max(1, ceil(sum(text.letters for text in texts) / _MOST_LETTERS))
     lines = chain.from_iterable(store.lines(text) for text in texts)
     return Subwords.learn(list(islice(lines, 0, None, stride)), size)
 

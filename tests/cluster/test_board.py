@@ -4,7 +4,7 @@ from forebear.stages.blocks import learnt_vocabulary
 from forebear.stages.kinds import Cleaned
 from forebear.stages.stage import graph
 
-SHARED, WIDE, OTHER = (Cleaned(label=name, digest=name, lines=1, utf8_bytes=1) for name in "abc")
+SHARED, WIDE, OTHER = (Cleaned(label=name, digest=name, lines=1, letters=1) for name in "abc")
 FIRST, SECOND = (learnt_vocabulary("v", [SHARED], size) for size in (1, 2))
 
 

@@ -111,3 +111,24 @@ def test_a_folder_in_use_or_with_the_users_files_is_refused(tmp_path):
     with pytest.raises(InputError, match="would be overwritten"):
         train(study, tmp_path)
     assert (tmp_path / "result.json").read_text() == "mine"
+
+
+def test_a_chinese_target_is_learnt_and_scored(tmp_path):
+    child = {"max_steps": 300, "batch_tokens": 512, "valid_every": 300, "dropout": 0}
+    data = {"train": "aunt/train", "valid": "aunt/valid"}
+    changes = {
+        "source": "aunt",
+        "target": "zh",
+        "data": data,
+        "parents": None,
+        "recipe": {"method": "scratch"},
+    }
+    study = toy.write_study(tmp_path, child_training=child, vocabulary_sizes={"shared": 1}, **changes)
+    characters = {word: chr(0x4E00 + index) for index, word in enumerate(toy.lexicon("en"))}
+    for path in (tmp_path / "aunt").glob("*.en"):
+        lines = ("".join(characters[word] for word in line.split()) for line in path.read_text().splitlines())
+        path.with_suffix(".zh").write_text("".join(f"{line}\n" for line in lines))
+    result = train(study, tmp_path / "out")
+    assert list(result["cleaning"]["aunt"]["dropped"]) == ["held out"]
+    assert "tok:zh" in result["best"]["signatures"]["bleu"]
+    assert result["best"]["test"]["bleu"] > 5

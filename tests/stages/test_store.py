@@ -5,7 +5,7 @@ from forebear.stages.blocks import learnt_vocabulary
 from forebear.stages.kinds import Cleaned, Encoded
 from forebear.stages.store import Store
 
-TEXT = Cleaned(label="text", digest="d", lines=1, utf8_bytes=1)
+TEXT = Cleaned(label="text", digest="d", lines=1, letters=1)
 VOCABULARY = learnt_vocabulary("v", [TEXT], 300)
 ENCODED = Encoded(label="ids", text=TEXT, vocabulary=VOCABULARY)
 
