@@ -48,10 +48,13 @@ def check(study: Path, out: Path | None, store: Path | None, overrides: tuple[st
     """Validate a study; show what cleaning drops, the ranked parents, the plan and its cost."""
     from ..search.preview import preview
     from ..spaces.loading import load_study
+    from .progress import showing_progress
     from .summary import show_preview
 
     loaded = load_study(study, overrides)
-    show_preview(loaded, preview(loaded, out, store))
+    with showing_progress(loaded.file.search.metric) as observer:
+        found = preview(loaded, out, store, observer)
+    show_preview(loaded, found)
 
 
 @_study_command

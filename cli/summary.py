@@ -73,8 +73,6 @@ def show_preview(study: "Study", preview: "Preview") -> None:
     from ..stages.kinds import Training
 
     console, prepared = _console(), preview.prepared
-    for note in preview.notes:
-        console.print(note)
     cleaning = (
         (
             name,

@@ -6,12 +6,13 @@ from math import ceil
 import ray
 
 from ..spaces.errors import SettingError
+from ..stages.cost import target_tokens
 from ..stages.kinds import Training
 from ..stages.stage import Stage
 
-
-def workers_of(stage: Stage) -> int:
-    return stage.schedule.workers if isinstance(stage, Training) else 1
+# Below these, the launch and the all-reduce would cost more than further GPUs save.
+_TOKENS_WORTH_A_LAUNCH = 100_000_000
+_BATCH_TOKENS_A_GPU = 4096
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ class Capacity:
             return {"CPU": 1}
         return {"CPU": max(1, min(self.cores.values()) // ceil(workers / len(self.cores)))}
 
+    def workers_for(self, stage: Stage) -> int:
+        if not isinstance(stage, Training):
+            return 1
+        is_large = target_tokens(stage) > _TOKENS_WORTH_A_LAUNCH
+        useful = min(self.gpus, stage.schedule.batch_tokens // _BATCH_TOKENS_A_GPU) if is_large else 1
+        return stage.schedule.workers or max(1, useful)
+
     def slots_for(self, stage: Stage) -> int:
-        workers = workers_of(stage)
+        workers = self.workers_for(stage)
         if workers == 1:
             return 1
         return workers * (self.stages_per_gpu if self.gpus else int(self.for_each_worker(workers)["CPU"]))

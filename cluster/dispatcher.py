@@ -14,7 +14,7 @@ from ..stages.events import CancelledError, Progress, StageError, StageEvent, St
 from ..stages.stage import Stage
 from ..stages.store import Store
 from .board import Board
-from .capacity import Capacity, workers_of
+from .capacity import Capacity
 from .workers import Job, WarmWorker, run_with_ray_train
 
 EVERYTHING = "everything"
@@ -104,7 +104,9 @@ class Dispatcher:
     async def _run(self, stage: Stage) -> None:
         job = Job(stage, self._store, self._precision, self._itself)
         try:
-            failure = await (self._on_warm_worker if workers_of(stage) == 1 else self._on_ray_train)(job)
+            failure = await (
+                self._on_warm_worker if self._capacity.workers_for(stage) == 1 else self._on_ray_train
+            )(job)
         except Exception as death:
             self._deaths[stage.key] += 1
             failure = StageError.of(stage, death) if self._deaths[stage.key] >= _ATTEMPTS else None
@@ -131,9 +133,10 @@ class Dispatcher:
         self._unplaced.add(job.stage.key)
         while self._idle:
             ray.kill(self._idle.pop())
+        workers = self._capacity.workers_for(job.stage)
         launch: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(run_with_ray_train)
         failure: StageError | None = await launch.remote(
-            job, self._capacity.for_each_worker(workers_of(job.stage))
+            job, workers, self._capacity.for_each_worker(workers)
         )
         return failure
 

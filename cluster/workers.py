@@ -9,7 +9,6 @@ import ray
 from ..stages.events import CancelledError, Progress, StageError
 from ..stages.stage import Stage
 from ..stages.store import Store
-from .capacity import workers_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class WarmWorker:
         return job.run()
 
 
-def run_with_ray_train(job: Job, resources: dict[str, float]) -> StageError | None:
+def run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> StageError | None:
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.2")
     from ray import train
     from ray.train.torch import TorchTrainer
@@ -64,7 +63,7 @@ def run_with_ray_train(job: Job, resources: dict[str, float]) -> StageError | No
             _on_each_rank,
             train_loop_config={"job": job},
             scaling_config=train.ScalingConfig(
-                num_workers=workers_of(job.stage), use_gpu="GPU" in resources, resources_per_worker=resources
+                num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
             ),
             run_config=train.RunConfig(name=scratch.name, storage_path=str(scratch)),
         )

@@ -41,7 +41,9 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float)
         return functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
     # On rows this short, plain products are several times faster than the fused CPU kernel.
     scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
-    return dropout(scores.softmax(-1), rate) @ value
+    # The bfloat16 softmax is several times slower on rows that don't fill its vectors.
+    precise = torch.float32 if scores.shape[-1] % 32 else None
+    return dropout(scores.softmax(-1, dtype=precise).to(value.dtype), rate) @ value
 
 
 def layer_norm(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

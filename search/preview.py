@@ -13,6 +13,7 @@ from ..stages.plans import Plan
 from ..stages.prepare import Prepared, prepare
 from ..stages.stage import Stage
 from ..stages.store import Store
+from .observer import Observer
 from .ranking import Ranked, rank_parents
 from .sampling import Sampler, cost_in
 
@@ -20,7 +21,6 @@ from .sampling import Sampler, cost_in
 @dataclass(frozen=True)
 class Preview:
     prepared: Prepared
-    notes: list[str]
     ranking: list[Ranked]
     latin_overlaps: dict[str, float]
     """Each parent's overlap after transliteration, where that would change a script."""
@@ -29,15 +29,14 @@ class Preview:
     stored: set[Stage]
 
 
-def preview(study: Study, out: Path | None, store_folder: Path | None) -> Preview:
+def preview(study: Study, out: Path | None, store_folder: Path | None, observer: Observer) -> Preview:
     """`out` and the store say what is done already. Nothing is written to `out` itself."""
     with tempfile.TemporaryDirectory() as folder, located_in(study.path):
         scratch = Path(folder)
         if out and (out / "vocabulary").is_dir():
             shutil.copytree(out / "vocabulary", scratch / "vocabulary")
         store = Store(store_folder or (out if out and (out / "store").is_dir() else scratch) / "store")
-        notes: list[str] = []
-        prepared = prepare(study.file, store, scratch, notes.append)
+        prepared = prepare(study.file, store, scratch, observer.note, observer.stage)
         task, seed = prepared.task, study.file.child_seed
         ranking = rank_parents(task, store)
         corpora = (task.child, *task.parents.values())
@@ -56,4 +55,4 @@ def preview(study: Study, out: Path | None, store_folder: Path | None) -> Previe
             )
             plans += [first.plan] if (first := sampler.ask()) else []
         stored = {stage for plan in plans for stage in plan.main_stages if store.has(stage)}
-        return Preview(prepared, notes, ranking, {each.name: each.overlap for each in latin}, plans, stored)
+        return Preview(prepared, ranking, {each.name: each.overlap for each in latin}, plans, stored)

@@ -93,7 +93,10 @@ def _on_ray(workspace: Workspace, most_workers: int) -> Iterator["RayBuilder"]:
 
 def _most_workers(plans: Iterable[Plan]) -> int:
     return max(
-        stage.schedule.workers for plan in plans for stage in plan.main_stages if isinstance(stage, Training)
+        stage.schedule.workers or 1
+        for plan in plans
+        for stage in plan.main_stages
+        if isinstance(stage, Training)
     )
 
 

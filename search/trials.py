@@ -71,7 +71,8 @@ class Trials:
     def validated(self, trial_id: str, point: dict[str, float], progress: float) -> bool:
         """Whether the trial should go on. If not, it is recorded as pruned."""
         trial = self._running[trial_id]
-        trial.curve.append(point)
+        # A stage whose worker died goes back to its checkpoint.
+        trial.curve = [each for each in trial.curve if each["step"] < point["step"]] + [point]
         model = trial.candidate.plan.model
         # Like with like: the same kind of stage, validated at the same steps.
         steps = [each["step"] for each in trial.curve]

@@ -76,7 +76,7 @@ class Workspace:
         self.started = time.monotonic()
         self.identity = _claim(out)
         self.notes: list[str] = []
-        self.prepared = prepare(self.file, store, out, self.note)
+        self.prepared = prepare(self.file, store, out, self.note, observer.stage)
         self.task = replace(self.prepared.task, bertscore_model=self._bertscore_model())
         wanted = self.file.search.metric
         self.metric = "chrf" if wanted == "bertscore" and not self.task.bertscore_model else wanted

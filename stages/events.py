@@ -1,11 +1,12 @@
 """What a running stage tells those who wait for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from .stage import Stage
 
+T = TypeVar("T")
 State = Literal["running", "finished", "failed", "cancelled"]
 
 
@@ -18,6 +19,13 @@ class Progress:
 
 Report = Callable[[Progress], None]
 """Called now and then by a running stage. It raises `CancelledError` to stop the stage."""
+
+
+def reporting(items: Iterable[T], total: int, report: Report, every: int = 2000) -> Iterator[T]:
+    for done, item in enumerate(items):
+        if done and done % every == 0:
+            report(Progress(done, total))
+        yield item
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from ..corpus.cleaning import Cleaner, usual_ratio
-from ..corpus.lines import read_lines
+from ..corpus.lines import count_lines, read_lines
 from ..corpus.moses import Pair, read_pairs
 from ..spaces.study import Cleaning
+from .events import StageEvent, reporting
 from .files import file_digest
 from .kinds import TEXT_FILE, Cleaned, Pairs, Text
 from .stage import Stage, digest_of
@@ -26,9 +27,9 @@ Row = tuple[tuple[str, ...], Path, int]
 class Ingestion(Stage):
     """The record that these files, cleaned by these rules, gave those texts."""
 
-    file_digests: tuple[str, ...]
+    file_digests: tuple[tuple[str, ...], ...]
     limits: Cleaning
-    held_out_lines: str
+    held_out_digest: str
 
 
 @dataclass(frozen=True)
@@ -48,64 +49,64 @@ def store_pairs(store: Store, label: str, pairs: Sequence[Pair]) -> Pairs:
     return Pairs(*_store_texts(store, label, 2, ((pair.source, pair.target) for pair in pairs)))
 
 
-def ingest_pairs(
-    store: Store, label: str, files: FilePairs, limits: Cleaning, held_out: Set[str]
-) -> Ingested:
-    def clean() -> tuple[Cleaner, Iterable[Row]]:
+@dataclass(frozen=True)
+class Ingester:
+    store: Store
+    limits: Cleaning
+    on_event: Callable[[StageEvent], None]
+
+    def pairs(self, label: str, files: FilePairs, held_out: Set[str]) -> Ingested:
         rows = (((pair.source, pair.target), pair.file, pair.line) for pair in all_pairs(files))
-        return Cleaner(limits, held_out, usual_ratio(all_pairs(files))), rows
+        return self._ingest(label, files, held_out, rows, lambda: usual_ratio(all_pairs(files)))
 
-    record = _record(label, [file for pair in files for file in pair], limits, held_out, sides=2)
-    return _ingest(store, record, 2, clean)
-
-
-def ingest_lines(
-    store: Store, label: str, files: Sequence[Path], limits: Cleaning, held_out: Set[str]
-) -> Ingested:
-    def clean() -> tuple[Cleaner, Iterable[Row]]:
+    def lines(self, label: str, files: Sequence[Path], held_out: Set[str]) -> Ingested:
         rows = (((line,), file, number) for file in files for number, line in enumerate(read_lines(file), 1))
-        return Cleaner(limits, held_out), rows
+        return self._ingest(label, [(file,) for file in files], held_out, rows, lambda: 1.0)
 
-    return _ingest(store, _record(label, files, limits, held_out, sides=1), 1, clean)
+    def _ingest(
+        self,
+        label: str,
+        files: Sequence[Sequence[Path]],
+        held_out: Set[str],
+        rows: Iterable[Row],
+        ratio: Callable[[], float],
+    ) -> Ingested:
+        """`rows` and `ratio` are lazy: if the store has the result, the files are only hashed."""
+        store = self.store
+        record = Ingestion(
+            label=f"clean {label}",
+            file_digests=tuple(tuple(map(file_digest, sides)) for sides in files),
+            limits=self.limits,
+            held_out_digest=digest_of(sorted(held_out)),
+        )
+        if store.has(record) and all(map(store.has, (known := _ingested(store, record, label)).texts)):
+            return known
+        cleaner, dropped = Cleaner(self.limits, held_out, ratio()), Counter[str]()
+        total = sum(count_lines(sides[0]) for sides in files)
+
+        def kept(log: TextIO) -> Iterator[tuple[str, ...]]:
+            for text, file, line in reporting(
+                rows, total, lambda at: self.on_event(StageEvent.of(record, "running", at))
+            ):
+                if reason := cleaner.objection(*text):
+                    dropped[reason] += 1
+                    entry = {"file": file.name, "line": line, "reason": reason, "text": text}
+                    print(json.dumps(entry, ensure_ascii=False), file=log)
+                else:
+                    yield text
+
+        with store.draft() as draft:
+            with (draft / DROPPED_FILE).open("w", encoding="utf-8") as log:
+                texts = _store_texts(store, label, len(files[0]), kept(log))
+            described = [{"digest": t.digest, "lines": t.lines, "letters": t.letters} for t in texts]
+            store.publish(record, draft, {"texts": described, "dropped": dict(dropped)})
+        self.on_event(StageEvent.of(record, "finished"))
+        return _ingested(store, record, label)
 
 
-def _record(label: str, files: Iterable[Path], limits: Cleaning, held_out: Set[str], sides: int) -> Ingestion:
-    return Ingestion(
-        label=label,
-        file_digests=tuple(map(file_digest, files)),
-        limits=limits,
-        held_out_lines=digest_of([sides, sorted(held_out)]),
-    )
-
-
-def _ingest(
-    store: Store, record: Ingestion, sides: int, clean: Callable[[], tuple[Cleaner, Iterable[Row]]]
-) -> Ingested:
-    if store.has(record) and all(map(store.has, (known := _ingested(store, record)).texts)):
-        return known
-    cleaner, rows = clean()
-    dropped: Counter[str] = Counter()
-    with store.draft() as draft:
-        with (draft / DROPPED_FILE).open("w", encoding="utf-8") as log:
-
-            def kept() -> Iterator[tuple[str, ...]]:
-                for text, file, line in rows:
-                    if reason := cleaner.objection(*text):
-                        dropped[reason] += 1
-                        entry = {"file": file.name, "line": line, "reason": reason, "text": text}
-                        print(json.dumps(entry, ensure_ascii=False), file=log)
-                    else:
-                        yield text
-
-            texts = _store_texts(store, record.label, sides, kept())
-        described = [{"digest": t.digest, "lines": t.lines, "letters": t.letters} for t in texts]
-        store.publish(record, draft, {"texts": described, "dropped": dict(dropped)})
-    return _ingested(store, record)
-
-
-def _ingested(store: Store, record: Ingestion) -> Ingested:
+def _ingested(store: Store, record: Ingestion, label: str) -> Ingested:
     facts: dict[str, Any] = store.facts(record)
-    texts = tuple(Cleaned(label=record.label, **described) for described in facts["texts"])
+    texts = tuple(Cleaned(label=label, **described) for described in facts["texts"])
     return Ingested(texts, facts["dropped"], store.folder(record) / DROPPED_FILE)
 
 

@@ -175,7 +175,7 @@ class Schedule:
     average_checkpoints: int = 1
     # A term's own copy is what counts: a stage with no cross-entropy ignores it.
     label_smoothing: float = field(default=0.1, metadata=UNKEYED)
-    workers: int = field(default=1, metadata=UNKEYED)
+    workers: int | None = field(default=None, metadata=UNKEYED)
 
 
 Role = Literal["parent", "later_rounds", "reverse", "language_model", "child", "step1", "step2", "scratch"]

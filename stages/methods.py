@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..spaces.recipe import CHILD, Member, Recipe
+from ..spaces.study import Decoding
 from .blocks import anchor, encoded, learnt_vocabulary, part, translation, transliterated
 from .defaults import estimated_tokens, schedule_for
 from .kinds import (
@@ -192,7 +193,7 @@ class _Child:
         )
         (reverse,) = plan_rounds(self.task.reversed(), plain)
         reverse = replace(reverse, label=f"reverse parent {largest.original.name}")
-        return transliterated(translation(target, self.task.decoding, reverse), largest.transliteration)
+        return transliterated(translation(target, Decoding(), reverse), largest.transliteration)
 
     def _back_translated(self) -> Pairs:
         recipe = self.recipe
@@ -207,5 +208,5 @@ class _Child:
             "back_translation": False,
         }
         reverse = plan(self.task.reversed(), recipe.model_copy(update=changes))
-        source = translation(text, self.task.decoding, reverse)
+        source = translation(text, Decoding(), reverse)
         return Pairs(transliterated(source, self.corpus.transliteration), text)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from ..corpus.cleaning import Cleaner, fingerprint, hold_out, usual_ratio
@@ -10,7 +11,8 @@ from ..corpus.lines import read_lines
 from ..corpus.moses import Pair, find_side, find_sides
 from ..spaces.errors import InputError, KeyPath, SettingError
 from ..spaces.study import StudyFile
-from .ingest import FilePairs, Ingested, all_pairs, ingest_lines, ingest_pairs, store_pairs
+from .events import StageEvent
+from .ingest import FilePairs, Ingested, Ingester, all_pairs, store_pairs
 from .kinds import Pairs
 from .store import Store
 from .task import Corpus, Task
@@ -18,6 +20,8 @@ from .vocabularies import pin_shared_vocabulary
 
 _FEWEST_HELD_OUT = 5
 _PARENT_VALID_LINES = 500
+# The draw is repeated at every invocation, which for all of a large parent would take minutes.
+_PARENT_PAIRS_DRAWN_FROM = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,22 +31,31 @@ class Prepared:
     cleaning: dict[str, Ingested]
 
 
-def prepare(file: StudyFile, store: Store, out: Path, note: Callable[[str], None]) -> Prepared:
+def prepare(
+    file: StudyFile,
+    store: Store,
+    out: Path,
+    note: Callable[[str], None],
+    on_event: Callable[[StageEvent], None],
+) -> Prepared:
     languages = (file.source, file.target)
     train_files = _find(file.data.train, languages, ("data", "train"))
     parent_files = {
-        name: [_find(files, file.languages_of(name), ("parents", name, key)) for key, files in listed]
+        name: [
+            _find(getattr(parent, key), file.languages_of(name), ("parents", name, key))
+            for key in ("train", "valid")
+        ]
         for name, parent in file.parents.items()
-        for listed in [[("train", parent.train), ("valid", parent.valid)]]
     }
     valid, tests = _child_held_out(file, train_files, note)
     held_out = _fingerprints(valid, *tests.values()) | _excluded(file)
 
     cleaning: dict[str, Ingested] = {}
+    ingester = Ingester(store, file.cleaning, on_event)
 
     def corpus(name: str, language: str, files: FilePairs, own_valid: Sequence[Pair], at: KeyPath) -> Corpus:
         kept_out = held_out | _fingerprints(own_valid)
-        cleaning[name] = ingest_pairs(store, name, files, file.cleaning, kept_out)
+        cleaning[name] = ingester.pairs(name, files, kept_out)
         _require_lines(cleaning[name], (*at, "train"))
         return Corpus(name, language, Pairs(*cleaning[name].texts), store_pairs(store, name, own_valid))
 
@@ -59,7 +72,7 @@ def prepare(file: StudyFile, store: Store, out: Path, note: Callable[[str], None
         with _about(("monolingual", language)):
             found = [path if path.is_file() else find_side(path, language) for path in paths]
         name = f"{language} text"
-        cleaning[name] = ingest_lines(store, name, found, file.cleaning, held_out)
+        cleaning[name] = ingester.lines(name, found, held_out)
         _require_lines(cleaning[name], ("monolingual", language))
         (monolingual[language],) = cleaning[name].texts
 
@@ -122,11 +135,11 @@ def _read_set(files: FilePairs, at: KeyPath) -> list[Pair]:
 
 
 def _draw_sets(
-    file: StudyFile, files: FilePairs, taken: set[str], at: KeyPath
+    file: StudyFile, files: FilePairs, taken: set[str], at: KeyPath, first: int | None = None
 ) -> tuple[list[Pair], list[Pair]]:
     cleaner = Cleaner(file.cleaning, taken, usual_ratio(all_pairs(files)))
     valid, test = hold_out(
-        pair for pair in all_pairs(files) if not cleaner.objection(pair.source, pair.target)
+        pair for pair in islice(all_pairs(files), first) if not cleaner.objection(pair.source, pair.target)
     )
     if min(len(valid), len(test)) < _FEWEST_HELD_OUT:
         raise SettingError(at, "too few clean pairs to hold some out. Add pairs, or name the held-out sets.")
@@ -155,7 +168,7 @@ def _child_held_out(
 
 
 def _held_out_note(kind: str, size: int) -> str:
-    # A sentence's chrF has a standard deviation of about 25 on the corpora that we measured.
+    # A sentence's chrF has a standard deviation of about 25 on Tatoeba.
     return (
         f"No {kind} set was given, so {size} training pairs are held out. "
         f"Its chrF is good to about ±{2 * 25 / size**0.5:.0f} points."
@@ -167,4 +180,6 @@ def _parent_valid(
 ) -> list[Pair]:
     if given:
         return _read_set(given, ("parents", name, "valid"))
-    return _draw_sets(file, files, held_out, ("parents", name))[0][:_PARENT_VALID_LINES]
+    return _draw_sets(file, files, held_out, ("parents", name), _PARENT_PAIRS_DRAWN_FROM)[0][
+        :_PARENT_VALID_LINES
+    ]

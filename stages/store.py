@@ -48,6 +48,9 @@ class Store:
         facts: dict[str, Any] = read_json(self.folder(stage) / MANIFEST)["facts"]
         return facts
 
+    def input_digests(self, stage: Stage) -> dict[str, str]:
+        return {each.key: manifest.digest for each in stage.upstream if (manifest := self.manifest(each.key))}
+
     def lines(self, text: Text) -> Iterator[str]:
         with (self.folder(text) / TEXT_FILE).open(encoding="utf-8", newline="\n") as file:
             yield from (line[:-1] for line in file)
@@ -89,9 +92,10 @@ class Store:
         files = sorted(draft.iterdir())
         for file in files:
             flush(file)
-        inputs = {s.key: manifest.digest for s in stage.upstream if (manifest := self.manifest(s.key))}
         digests = {file.name: file_digest(file) for file in files}
-        manifest = Manifest(stage.kind, stage.label, stage.settings, digests, inputs, facts)
+        manifest = Manifest(
+            stage.kind, stage.label, stage.settings, digests, self.input_digests(stage), facts
+        )
         write_json(draft / MANIFEST, asdict(manifest))
         folder = self.folder(stage)
         if folder.exists() and not self.has(stage):

@@ -3,7 +3,7 @@
 import torch
 
 from ..model.transformer import Transformer, Weights
-from ..stages.events import Progress, Report
+from ..stages.events import Report, reporting
 from .validation import HeldOut
 
 FISHER_FILE = "fisher.safetensors"
@@ -14,9 +14,7 @@ def diagonal_fisher(network: Transformer, held_out: HeldOut, report: Report) -> 
     weights = dict(network.requires_grad_().named_parameters())
     sums = [torch.zeros_like(weight) for weight in weights.values()]
     count = len(held_out.references)
-    for done, sentence in enumerate(held_out.batches(most_tokens=1)):
-        if done % 100 == 0:
-            report(Progress(done, count))
+    for sentence in reporting(held_out.batches(most_tokens=1), count, report, every=100):
         loss = held_out.objective(network, sentence, 1.0)
         gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
         torch._foreach_addcmul_(sums, gradients, gradients)

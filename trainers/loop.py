@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import islice
 from math import ceil, isfinite
 
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch import Tensor
 from ..stages.events import DivergedError, Progress, Report
 from ..stages.kinds import Schedule
 from .batches import Batch
+from .checkpoints import Checkpoint, State
 from .optimiser import Optimiser
 from .ranks import Ranks
 from .step import Step
@@ -56,19 +58,38 @@ class Loop:
         self._history = History()
         self._kept: list[tuple[dict[str, float], Tensor]] = []
 
-    def run(self, batches: Iterator[Batch], total: int) -> History:
+    def run(self, batches: Iterator[Batch], total: int, checkpoint: Checkpoint) -> History:
         """Train, and leave the optimiser holding the best weights. Those of step 0 compete too."""
+        if state := self._ranks.ask_first(checkpoint.load):
+            self._restore(state)
+            batches = islice(batches, self._history.steps, None)
+        else:
+            self._validate_and_keep(total, {})
         history, schedule = self._history, self._schedule
         every = schedule.valid_every or max(1, ceil(total / _VALIDATIONS))
-        self._checkpoint(total, {})
         while history.steps < total and not self._out_of_patience():
             first, last = history.steps, min(history.steps + every, total)
             self._optimiser.loss_sum.zero_()
             while history.steps < last:
                 self._train(batches, min(history.steps + _REPORT_EVERY, last), total)
-            self._checkpoint(total, {"train_loss": float(self._optimiser.loss_sum) / (last - first)})
+            self._validate_and_keep(total, {"train_loss": float(self._optimiser.loss_sum) / (last - first)})
+            if self._ranks.rank == 0 and checkpoint.due and last < total:
+                checkpoint.save(self._state())
         self._settle()
         return history
+
+    def _state(self) -> State:
+        kept = {f"kept {index}": weights for index, (_, weights) in enumerate(self._kept)}
+        facts = {"history": asdict(self._history), "kept": [point for point, _ in self._kept]}
+        return facts, self._optimiser.state() | kept
+
+    def _restore(self, state: State) -> None:
+        facts, tensors = state
+        self._history = History(**facts["history"])
+        self._kept = [(point, tensors[f"kept {index}"]) for index, point in enumerate(facts["kept"])]
+        for name, tensor in self._optimiser.state().items():
+            tensor.copy_(tensors[name])
+        self._optimiser.load(tensors["weights"])
 
     def _train(self, batches: Iterator[Batch], until: int, total: int) -> None:
         history, started = self._history, time.perf_counter()
@@ -85,7 +106,7 @@ class Loop:
         history.step_seconds += time.perf_counter() - started
         self._ranks.ask_first(partial(self._report, Progress(until, total)))
 
-    def _checkpoint(self, total: int, training: dict[str, float]) -> None:
+    def _validate_and_keep(self, total: int, training: dict[str, float]) -> None:
         point = {"step": self._history.steps, **training, **self._scores()}
         self._history.curve.append(point)
         self._kept.append((point, self._optimiser.weights.to("cpu", copy=True)))

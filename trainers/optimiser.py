@@ -129,6 +129,15 @@ class Optimiser:
         if self._copy is not self.weights:
             self._copy[shard] = self.weights[shard]
 
+    def state(self) -> Weights:
+        """The tensors themselves: copying into them, then calling `load`, restores a state."""
+        return {
+            "weights": self.weights,
+            "mean": self._moments[0],
+            "square": self._moments[1],
+            "updates": self._updates,
+        }
+
     def load(self, weights: Tensor) -> None:
         self.weights.copy_(weights)
         self._copy.copy_(self.weights)

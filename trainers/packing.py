@@ -10,9 +10,9 @@ import numpy as np
 from ..model.rows import Integers
 
 # Wider rows waste less at their ends, but attention costs grow with the square of the width.
-_NARROWEST = 64
+_SENTENCES_A_ROW = 3.3
 _USUAL_SHARE = 0.99
-_SOURCE_SLACK = 1.04
+_SOURCE_SLACK = 1.02
 
 Row = list[int]
 
@@ -30,18 +30,16 @@ def choose_shapes(
     ratio = _SOURCE_SLACK * sources.sum() / targets.sum()
 
     def fitting(source: float, target: float) -> Shape:
-        needed = max(target, source / ratio if ratio else 0, min(_NARROWEST, batch_tokens))
-        rows = max(1, batch_tokens // _in_eights(needed))
-        width = max(_in_eights(target), batch_tokens // rows // 8 * 8)
-        return Shape(rows, max(_in_eights(source), 8 * round(width * ratio / 8)), width)
+        roomy = min(_SENTENCES_A_ROW * float(targets.mean()), batch_tokens)
+        rows = max(1, batch_tokens // ceil(max(target, source / ratio if ratio else 0, roomy)))
+        # Lanes and ranks share the rows, and an uneven share is padded.
+        rows -= rows % (4 if rows > 8 else 2 if rows > 2 else 1)
+        width = max(ceil(target), batch_tokens // rows)
+        return Shape(rows, max(ceil(source), ceil(width * ratio)), width)
 
     usual = fitting(float(np.quantile(sources, _USUAL_SHARE)), float(np.quantile(targets, _USUAL_SHARE)))
     holds_all = longest[0] <= usual.source_width and longest[1] <= usual.target_width
     return usual, usual if holds_all else fitting(*longest)
-
-
-def _in_eights(length: float) -> int:
-    return 8 * ceil(length / 8)
 
 
 def pack(

@@ -14,7 +14,7 @@ from ..model.saved import save_weights
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
 from ..stages import kinds
-from ..stages.events import Progress
+from ..stages.events import reporting
 from ..stages.stage import Stage
 from ..stages.store import write_lines
 from ..stages.vocabularies import learn_subwords
@@ -52,9 +52,10 @@ def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
                 learn_subwords(stage.texts, stage.size, store).serialised
             )
         case kinds.Encoded():
-            write_sentences(store.lines(stage.text), bench.subwords(stage.vocabulary), draft)
+            lines = reporting(store.lines(stage.text), stage.text.lines, bench.report, every=50_000)
+            write_sentences(lines, bench.subwords(stage.vocabulary), draft)
         case kinds.Sample() | kinds.Transliterated() | kinds.Translation():
-            write_lines(draft / kinds.TEXT_FILE, _reporting(_lines(stage, bench), stage.lines, bench))
+            write_lines(draft / kinds.TEXT_FILE, reporting(_lines(stage, bench), stage.lines, bench.report))
         case _:
             raise FileNotFoundError(f"{stage.label} has gone from the store. Run the same command again.")
     return {}
@@ -72,13 +73,6 @@ def _lines(stage: kinds.Sample | kinds.Transliterated | kinds.Translation, bench
         case kinds.Translation():
             translator = Translator([bench.model(model) for model in stage.models], stage.decoding)
             return translator.stream(bench.store.lines(stage.text))
-
-
-def _reporting(lines: Iterator[str], total: int, bench: Workbench) -> Iterator[str]:
-    for done, line in enumerate(lines):
-        if done and done % 2000 == 0:
-            bench.report(Progress(done, total))
-        yield line
 
 
 def _representations(stage: kinds.Representations, bench: Workbench) -> NDArray[np.float32]:

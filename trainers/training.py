@@ -18,6 +18,7 @@ from ..stages.kinds import (
     Training,
 )
 from .batches import SOURCE, TARGET, TEACHER_SOURCE, Batch, Corpus, Mixture
+from .checkpoints import Checkpoint
 from .compiling import compiled, worth_compiling
 from .loop import Loop
 from .objective import Objective, monolingual_column
@@ -56,9 +57,11 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
     held_out = HeldOut(model, stage.valid, bench.store)
     validate = Validation(model, optimiser.master, held_out, decode=schedule.select_by != "loss")
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
-    history = loop.run(_batches(stage, mixture, bench), steps)
+    checkpoint = Checkpoint(bench.store, stage)
+    history = loop.run(_batches(stage, mixture, bench), steps, checkpoint)
     if bench.ranks.rank == 0:
         model.save(draft)
+        checkpoint.remove()
     return asdict(history) | {
         "role": stage.role,
         "workers": bench.ranks.count,

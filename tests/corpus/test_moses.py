@@ -45,6 +45,7 @@ def test_unequal_line_counts_name_both_files_and_counts(tmp_path):
         ("t", b"fine\ncaf\xe9\n", "line 2: not UTF-8"),
         ("t", "text\n".encode("utf-16-le"), "UTF-16"),
         ("t.gz", gzip.compress(b"text\n" * 100)[:-12], "Can't read"),
+        ("t", b"one\rtwo\r", "CR alone"),
         ("t.gz", b"not compressed at all", "Can't read"),
         ("t.xz", b"not compressed at all", "Can't read"),
         ("t.zst", b"not compressed at all", "Can't read"),

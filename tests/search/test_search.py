@@ -2,7 +2,9 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 import ray
 import toy
@@ -105,3 +107,20 @@ def test_a_users_own_tuner(tmp_path):
         best = results.get_best_result()
         assert not results.errors
         assert best.metrics["model"].endswith(ours.plan(best.config).model.key)
+
+
+def test_a_stage_whose_worker_dies_is_done_again(tmp_path):
+    killed = []
+
+    class Killer(Observer):
+        def stage(self, event):
+            if event.label == "parent aunt" and event.progress and not killed:
+                for process in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        if "WarmWorker.run" in " ".join(process.cmdline()):
+                            killed.append(process.kill())
+
+    study = toy.write_study(tmp_path, parent_training={"max_steps": 200, "batch_tokens": 256}, search=QUICK)
+    result = search(study, tmp_path / "out", observer=Killer())
+    assert killed
+    assert [trial["state"] for trial in result["trials"]] == ["complete"]

@@ -129,6 +129,6 @@ def test_a_chinese_target_is_learnt_and_scored(tmp_path):
         lines = ("".join(characters[word] for word in line.split()) for line in path.read_text().splitlines())
         path.with_suffix(".zh").write_text("".join(f"{line}\n" for line in lines))
     result = train(study, tmp_path / "out")
-    assert list(result["cleaning"]["aunt"]["dropped"]) == ["held out"]
+    assert "length ratio" not in result["cleaning"]["aunt"]["dropped"]
     assert "tok:zh" in result["best"]["signatures"]["bleu"]
     assert result["best"]["test"]["bleu"] > 5

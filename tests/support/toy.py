@@ -64,7 +64,7 @@ def write_study(folder, **changes):
 def prepared(folder, **changes):
     study = load_study(write_study(folder, **changes))
     store = Store(folder / "store")
-    return study, store, prepare(study.file, store, folder / "out", lambda note: None)
+    return study, store, prepare(study.file, store, folder / "out", lambda note: None, lambda event: None)
 
 
 def forebear(*arguments, text="", **options):

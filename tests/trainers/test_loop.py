@@ -27,7 +27,9 @@ def run(chrf_by_step, **changes):
         return {"loss": 1.0, "chrf": chrf_by_step[float(optimiser.weights[0])]}
 
     loop = Loop(optimiser, step, schedule(valid_every=1, **changes), validate, Ranks(), lambda progress: None)
-    history = loop.run(repeat(SimpleNamespace(target_tokens=5)), 4)
+    history = loop.run(
+        repeat(SimpleNamespace(target_tokens=5)), 4, SimpleNamespace(load=lambda: None, due=False)
+    )
     return float(optimiser.weights[0]), history.steps, history.best["chrf"]
 
 

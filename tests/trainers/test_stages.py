@@ -1,5 +1,7 @@
 """Whole stages, from a recipe to the weights in the store."""
 
+from dataclasses import replace
+
 import pytest
 import reference
 import torch
@@ -9,9 +11,9 @@ from safetensors.torch import load_file
 
 from forebear.cluster.local import LocalBuilder
 from forebear.model import Translator
-from forebear.stages.events import StageError
+from forebear.stages.events import CancelledError, StageError
 from forebear.stages.plans import Plan
-from forebear.trainers import training
+from forebear.trainers import checkpoints, training
 from forebear.trainers.start import starting_model, stiffness
 from forebear.trainers.workbench import Workbench
 
@@ -174,6 +176,33 @@ def test_a_transliterating_model_takes_the_original_script(lab):
     build, bench = lab
     translator = Translator.load(bench.store.folder(build(transliterate=True).model))
     assert translator._spans(["мир"]) == translator._spans(["mir"])
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_stopped_training_resumes_to_the_same_weights(lab, monkeypatch, damaged):
+    build, bench = lab
+    monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN", 0)
+    stage = build(
+        ewc_strength=1, **{"child_training.valid_every": 5, "child_training.average_checkpoints": 2}
+    ).model
+    reported = []
+
+    def stop_at_15(progress):
+        if progress.done == 15:
+            raise CancelledError
+
+    with bench.store.draft() as draft:
+        with pytest.raises(CancelledError):
+            training.train(stage, replace(bench, report=stop_at_15), draft)
+        (saved,) = (bench.store.root / "checkpoints").iterdir()
+        saved.write_bytes(saved.read_bytes()[:-4] + b"oops" if damaged else saved.read_bytes())
+        facts = training.train(stage, replace(bench, report=reported.append), draft)
+        torch.testing.assert_close(
+            load_file(draft / "weights.safetensors"), dict(weights(bench, stage)), rtol=0, atol=0
+        )
+    assert reported[0].done == (0 if damaged else 15)
+    assert facts["curve"] == bench.store.facts(stage)["curve"]
+    assert not saved.exists()
 
 
 def test_a_diverged_training_is_the_recipes_fault_and_publishes_nothing(lab):
