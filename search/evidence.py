@@ -1,7 +1,8 @@
 """Test scores, once the winner is known, with their intervals and significance."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from math import copysign, hypot, isfinite, sqrt
 from statistics import fmean, stdev
 from typing import Any
@@ -36,43 +37,23 @@ class Evidence:
         self._tests = workspace.prepared.tests
         self._main = next(iter(self._tests.values()))
         self.metric = "bleu" if workspace.metric == "bleu" else "chrf"
-        ensembles = bool(workspace.study.compared)
+        self._is_comparison = bool(workspace.study.compared)
         systems = [[each.chosen.model] for each in standings] + [[]]
-        goals = [
-            scores(self._task, pairs, *models)
-            for models in systems
-            for pairs in (self._task.child.valid, *self._tests.values())
-        ]
-        for each in standings:
-            goals += [self._test(plan.model) for plan in each.runs]
-            goals += [self._test(*(plan.model for plan in each.runs))] * ensembles
-        build([winner.chosen.model, *goals])
+        build([winner.chosen.model, *self._goals(standings, systems)])
 
-        self.rows = [self._standing_row(each, winner, ensembles) for each in standings]
+        self.rows = [self._standing_row(each, winner) for each in standings]
         self.rows.append({"name": COPY, "role": "baseline"} | self._system_row())
-        first = standings.index(winner)
-        self.winner = self.rows[first]
-        order = [first, *(index for index in range(len(systems)) if index != first)]
-        outputs = [list(self._store.lines(self._test(*systems[index]).hypotheses)) for index in order]
-        references = list(self._store.lines(self._main.target))
-        for index, estimates in zip(
-            order, paired_bootstrap(outputs, Scorer(references, workspace.file.target)), strict=True
-        ):
-            self.rows[index] |= {
-                "interval": {name: each.interval for name, each in estimates.items()},
-                "p_values": {name: each.p_value for name, each in estimates.items()},
-                "p_value": estimates[self.metric].p_value,
-            }
-        others = [row for row in self.rows if row is not self.winner]
+        self.winner = self.rows[standings.index(winner)]
+        outputs = [list(self._store.lines(self._test(*models).hypotheses)) for models in systems]
+        # The winner first, which the bootstrap tests the others against.
+        first, *others = sorted(
+            zip(self.rows, outputs, strict=True), key=lambda each: each[0] is not self.winner
+        )
+        self._add_significance([first, *others])
         # In a search the question is whether searching paid; in a comparison, whether the winner is clear.
-        rivals = others if ensembles else [row for row in others if row["role"] == "baseline"]
-        self.rival = max(rivals, key=lambda row: row.get("valid_mean", row["valid"][workspace.metric]))
-        rival_output = outputs[order.index(self.rows.index(self.rival))]
-        columns = zip(self._store.lines(self._main.source), outputs[0], rival_output, references, strict=True)
-        shown = list(columns)[:: max(1, len(references) // _SAMPLES)][:_SAMPLES]
-        self.samples = [
-            dict(zip(("source", "winner", "rival", "reference"), each, strict=True)) for each in shown
-        ]
+        rivals = [(row, output) for row, output in others if self._is_comparison or row["role"] == "baseline"]
+        self.rival, rival_output = max(rivals, key=lambda each: each[0]["valid_mean"])
+        self.samples = self._samples(first[1], rival_output)
 
     def verdict(self) -> str:
         winner, rival, metric = self.winner, self.rival, self.metric
@@ -81,7 +62,7 @@ class Evidence:
         )
         gain = winner["test"][metric] - rival["test"][metric]
         figures = f"{gain:+.1f} {METRIC_NAMES[metric]} on the test set, p = {rival['p_value']:.3f}"
-        if rival["name"] == COPY and rival["valid"][self._workspace.metric] >= winner["valid_mean"]:
+        if rival["name"] == COPY and rival["valid_mean"] >= winner["valid_mean"]:
             return f"No model beats copying the source on validation data. The best is {name}."
         opening = f"No trial beat a baseline: {name} wins" if winner["role"] == "baseline" else f"{name} wins"
         if rival["p_value"] >= SIGNIFICANT or not _holds_over_seeds(gain, winner, rival, metric):
@@ -90,6 +71,34 @@ class Evidence:
             return f"{opening} on validation data, but loses to {rival_name} on test data ({figures})."
         return f"{opening}, and beats {rival_name} ({figures})."
 
+    def _goals(
+        self, standings: Sequence[Standing], systems: Sequence[Sequence[Training]]
+    ) -> Iterator[Scores]:
+        for models, pairs in product(systems, (self._task.child.valid, *self._tests.values())):
+            yield scores(self._task, pairs, *models)
+        for each in standings:
+            yield from (self._test(plan.model) for plan in each.runs)
+            if self._is_comparison:
+                yield self._test(*(plan.model for plan in each.runs))
+
+    def _add_significance(self, systems: Sequence[tuple[Row, list[str]]]) -> None:
+        scorer = Scorer(list(self._store.lines(self._main.target)), self._workspace.file.target)
+        for (row, _), estimates in zip(
+            systems, paired_bootstrap([output for _, output in systems], scorer), strict=True
+        ):
+            row["interval"] = {name: each.interval for name, each in estimates.items()}
+            row["p_values"] = {name: each.p_value for name, each in estimates.items()}
+            row["p_value"] = estimates[self.metric].p_value
+
+    def _samples(self, winner: list[str], rival: list[str]) -> list[dict[str, str]]:
+        sources, references = (
+            list(self._store.lines(text)) for text in (self._main.source, self._main.target)
+        )
+        return [
+            {"source": sources[at], "winner": winner[at], "rival": rival[at], "reference": references[at]}
+            for at in range(0, len(sources), max(1, len(sources) // _SAMPLES))[:_SAMPLES]
+        ]
+
     def _test(self, *models: Training) -> Scores:
         return scores(self._task, self._main, *models)
 
@@ -97,16 +106,23 @@ class Evidence:
         return dict(self._store.facts(stage)["scores"])
 
     def _system_row(self, *models: Training) -> Row:
+        """With one run, the means are that run's scores."""
+        valid, test = (
+            self._scores(scores(self._task, self._task.child.valid, *models)),
+            self._scores(self._test(*models)),
+        )
         return {
-            "valid": self._scores(scores(self._task, self._task.child.valid, *models)),
-            "test": self._scores(self._test(*models)),
+            "valid": valid,
+            "test": test,
+            "valid_mean": valid[self._workspace.metric],
+            "test_mean": test,
             "tests": {
                 name: self._scores(scores(self._task, pairs, *models)) for name, pairs in self._tests.items()
             },
             "signatures": self._store.facts(self._test(*models))["signatures"],
         }
 
-    def _standing_row(self, standing: Standing, winner: Standing, ensemble: bool) -> Row:
+    def _standing_row(self, standing: Standing, winner: Standing) -> Row:
         tested, winners = (
             [self._scores(self._test(plan.model)) for plan in each.runs] for each in (standing, winner)
         )
@@ -128,14 +144,14 @@ class Evidence:
                 row["p_value_over_seeds"] = _welch(
                     by_metric[self.metric], [each[self.metric] for each in winners]
                 )
-            if ensemble:
+            if self._is_comparison:
                 row["ensemble"] = self._scores(self._test(*(plan.model for plan in standing.runs)))
         return row
 
 
 def _holds_over_seeds(gain: float, winner: Row, rival: Row, metric: str) -> bool:
     """The bootstrap sees one model of each. The means must differ the same way, by two standard errors."""
-    first, second = (row["test_mean" if "seeds" in row else "test"][metric] for row in (winner, rival))
+    first, second = (row["test_mean"][metric] for row in (winner, rival))
     errors = [
         row["test_spread"][metric] / sqrt(len(row["seeds"]))
         for row in (winner, rival)

@@ -11,6 +11,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ray import tune
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -120,11 +121,21 @@ def run_trials(trials: Trials, runner: TrialRunner, concurrency: int) -> None:
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                storage_path=folder, verbose=0, failure_config=tune.FailureConfig(max_failures=2)
+                storage_path=folder,
+                verbose=0,
+                callbacks=[_Silent()],
+                failure_config=tune.FailureConfig(max_failures=2),
             ),
         ).fit()
     if results.errors:
         raise results.errors[0]
+
+
+class _Silent(TrialProgressCallback):
+    """It takes the place of Tune's own, which prints a line for each trial even at verbosity 0."""
+
+    def on_trial_complete(self, *arguments: Any, **options: Any) -> None:
+        pass
 
 
 class _Unsaved:

@@ -29,6 +29,10 @@ def check_languages(file: StudyFile) -> None:
 
 
 def check_space(space: Space, file: StudyFile) -> None:
+    if space.searched and file.seeds > 1:
+        raise SettingError(
+            ("seeds",), "it is for fixed recipes. A search reruns its best over `search.seeds`."
+        )
     methods = space.searched.get("method")
     for settings in space.extremes():
         for method in methods.choice if isinstance(methods, Choice) else [settings["method"]]:
@@ -48,6 +52,8 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
     if file.shared_side == "source":
         if recipe.method in ("consist", "tsft"):
             refuse("method", f"`{recipe.method}` needs parents that translate into {file.target}. Use `tm`.")
+        if recipe.replay:
+            refuse("replay", f"it would teach the child to write the parents' languages, not {file.target}.")
         if recipe.transliterate or any(m.transliterate for members in recipe.lineage for m in members):
             refuse("transliterate", "it changes source text, and these parents share their source already.")
     model = file.model

@@ -127,7 +127,7 @@ def _space(written: object, at: KeyPath, file: StudyFile, training: Settings) ->
         raise SettingError(at, "should be a preset's name, or a mapping of settings.")
     own = flatten(written, is_distribution)
     parents = list(file.parents)
-    named = recipe_preset(str(own.pop("preset")), parents, at) if "preset" in own else {}
+    named = recipe_preset(str(own.pop("preset")), file, at) if "preset" in own else {}
     defaults = {"method": "tm", "lineage": [parents]} if parents else {"method": "scratch"}
     space = Space.parse(defaults | flatten(named, is_distribution) | training | own, at)
     check_space(space, file)

@@ -6,6 +6,7 @@ from typing import Any
 from .errors import KeyPath, SettingError
 from .nested import Settings
 from .section import suggestion
+from .study import StudyFile
 
 _PAPER_SCHEDULE = {
     "max_epochs": 200,
@@ -40,8 +41,8 @@ STUDY_DEFAULTS: Mapping[str, Settings] = {
 """What a preset sets outside the recipe, unless the study file has the key."""
 
 
-def recipe_preset(name: str, parents: Sequence[str], at: KeyPath) -> Settings:
-    every, first = list(parents), list(parents[:1])
+def recipe_preset(name: str, file: StudyFile, at: KeyPath) -> Settings:
+    every, first = list(file.parents), list(file.parents)[:1]
     tsft = {"method": "tsft", "lineage": first, **_TSFT_TRAINING}
     mrtl = {"method": "tm", "lineage": every, "transliterate": True}
     auto = {
@@ -49,10 +50,10 @@ def recipe_preset(name: str, parents: Sequence[str], at: KeyPath) -> Settings:
         "lineage": {"orderings": every, "max_rounds": 2, "joint": True},
         "vocabulary": "parent_like",
         "new_rows": "composed",
-        "replay": {"choice": [0, 0.5, 0.75]},
+        "replay": {"choice": [0, 0.5, 0.75]} if file.shared_side == "target" else 0,
     }
     presets: Mapping[str, Settings] = {
-        "auto": auto if parents else _SCRATCH | {"child_training": {"dropout": {"float": [0.1, 0.4]}}},
+        "auto": auto if every else _SCRATCH | {"child_training": {"dropout": {"float": [0.1, 0.4]}}},
         "tsft_paper": tsft,
         "tsft_grid": tsft | _TSFT_GRID,
         "mrtl_paper": mrtl,

@@ -205,6 +205,7 @@ class _Child:
             "method": "scratch" if recipe.method == "scratch" else "tm",
             "language_models": "none",
             "ewc_strength": 0.0,
+            "replay": 0.0,
             "back_translation": False,
         }
         reverse = plan(self.task.reversed(), recipe.model_copy(update=changes))

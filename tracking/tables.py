@@ -11,10 +11,8 @@ def main_table(result: Mapping[str, Any]) -> tuple[list[str], list[list[str]], s
     best, metric = result["best"], result["metric"]
     rows = [*result["recipes"], *result["baselines"].values()]
     columns: dict[str, list[str]] = {
-        "system": [row["name"] + " (winner)" * (row["name"] == best["name"]) for row in rows],
-        f"valid {METRIC_NAMES[metric]}": [
-            f"{row.get('valid_mean', row['valid'][metric]):.1f}" for row in rows
-        ],
+        "system": [row["name"] + " (winner)" * (row.items() <= best.items()) for row in rows],
+        f"valid {METRIC_NAMES[metric]}": [f"{row['valid_mean']:.1f}" for row in rows],
     }
     for name in best["test"]:
         columns[f"test {METRIC_NAMES[name]}"] = [_with_spread(row, name) for row in rows]
@@ -35,7 +33,7 @@ def main_table(result: Mapping[str, Any]) -> tuple[list[str], list[list[str]], s
 
 def _with_spread(row: Mapping[str, Any], metric: str) -> str:
     spread = f" ± {row['test_spread'][metric]:.1f}" if "test_spread" in row else ""
-    return f"{row.get('test_mean', row['test'])[metric]:.1f}{spread}"
+    return f"{row['test_mean'][metric]:.1f}{spread}"
 
 
 def _probability(p_value: float | None) -> str:

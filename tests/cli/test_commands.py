@@ -103,7 +103,8 @@ def test_the_result_has_its_documented_shape(searched):
 def test_the_log_is_only_our_own_lines(searched):
     for line in (searched.folder / "log").read_text().splitlines():
         assert re.match(r"Trial \d|  trained |  .*: \d+%", line), line
-    assert "forebear ui out" in (searched.folder / "shown").read_text()
+    shown = (searched.folder / "shown").read_text().split()
+    assert (shown[0], shown[-3:]) == ("source", ["forebear", "ui", "out"])
 
 
 def test_nothing_listens_beyond_loopback_or_calls_out(searched, guarded):

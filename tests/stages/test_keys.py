@@ -134,7 +134,7 @@ def test_every_preset_plans(tmp_path, name):
         tmp_path, parents=PAPER_PARENTS, monolingual={"kid": "kid/train"}, model="base", **chosen
     )
     if study.space:
-        method = recipe_preset(name, ["tr"], ())["method"]
+        method = recipe_preset(name, study.file, ())["method"]
         assert {Plan.of(data.task, settings).recipe.method for settings in study.space.extremes()} == {method}
     else:
         goals = {Plan.of(data.task, space.fixed).goal for space in study.compared.values()}
