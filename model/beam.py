@@ -2,24 +2,18 @@
 
 from collections.abc import Sequence
 from math import log
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ..corpus.subwords import END
+from .cache import CachedDecoder, Compaction
 
 _BLOCK = 32
 
 
-class Decoder(Protocol):
-    def step(self, tokens: Tensor, position: int, ancestors: Tensor) -> Tensor: ...
-
-    def keep(self, sentences: Tensor) -> None: ...
-
-
 def beam_search(
-    decoders: Sequence[Decoder], limits: Tensor, beam: int, length_penalty: float
+    decoders: Sequence[CachedDecoder], limits: Tensor, beam: int, length_penalty: float
 ) -> list[list[int]]:
     """The best translation of each sentence, without its end mark. Several decoders are an ensemble.
 
@@ -27,7 +21,7 @@ def beam_search(
     most its sentence's limit of tokens. A sentence is done when no live beam could beat its best finished
     translation by ending next, at no cost.
     """
-    count, device = len(limits), limits.device
+    count, device, limits = len(limits), limits.device, limits.clone()
     results: list[list[int]] = [[] for _ in range(count)]
     sentences = torch.arange(count, device=device)
     prefixes = torch.full((count, 1, 1), END, device=device)
@@ -56,16 +50,15 @@ def beam_search(
 
         scores = scores.masked_fill(ended, -torch.inf)
         alive = scores.amax(dim=1) / (length + 1) ** length_penalty > best
-        # A finished sentence may stay in the batch for a while, but its result must not depend on that.
-        scores = scores.masked_fill(~alive.unsqueeze(1), -torch.inf)
-        (left,) = alive.nonzero(as_tuple=True)
-        if not len(left):
+        left = int(alive.sum())
+        if not left:
             break
-        if len(left) <= 0.85 * len(sentences):
-            sentences, prefixes, ancestors = sentences[left], prefixes[left], ancestors[left]
-            scores, best, limits = scores[left], best[left], limits[left]
+        if left < len(sentences):
+            compaction = Compaction.keeping(alive, left)
+            state = (sentences, prefixes, ancestors, scores, best, limits)
+            sentences, prefixes, ancestors, scores, best, limits = map(compaction, state)
             for decoder in decoders:
-                decoder.keep(left)
+                decoder.compact(compaction)
     return results
 
 

@@ -6,6 +6,7 @@ copies nothing, and the source's keys are held once, not once a beam.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -15,34 +16,53 @@ from .architecture import NO_DROPOUT
 from .transformer import KeysAndValues, Rows, Transformer
 
 
-class _History:
-    """One layer's keys and values so far: [2, sentences, heads, slots, head width]."""
+@dataclass(frozen=True)
+class Compaction:
+    """Drops rows by moving the last of the others into their places, so that little is copied."""
+
+    holes: Tensor
+    movers: Tensor
+    left: int
+
+    @classmethod
+    def keeping(cls, alive: Tensor, left: int) -> "Compaction":
+        return cls((~alive[:left]).nonzero().squeeze(1), alive[left:].nonzero().squeeze(1) + left, left)
+
+    def __call__(self, rows: Tensor, in_use: Tensor | None = None) -> Tensor:
+        """`in_use` is a view of `rows` with all that is worth moving."""
+        in_use = rows if in_use is None else in_use
+        in_use[self.holes] = in_use[self.movers]
+        return rows[: self.left]
+
+
+class _Slots:
+    """One layer's keys, or its values, so far: [sentences, heads, slots, head width]."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self._capacity, self._used = capacity, 0
         self._held: Tensor | None = None
-        self._used = 0
+
+    def append(self, new: Tensor) -> Tensor:
+        start, self._used = self._used, self._used + new.shape[2]
+        if self._held is None or self._used > self._held.shape[2]:
+            larger = new.new_empty(*new.shape[:2], max(self._capacity, 2 * self._used), new.shape[3])
+            if self._held is not None:
+                larger[:, :, :start] = self._held[:, :, :start]
+            self._held = larger
+        self._held[:, :, start : self._used] = new
+        return self._held[:, :, : self._used]
+
+    def compact(self, compaction: Compaction) -> None:
+        assert self._held is not None
+        self._held = compaction(self._held, self._held[:, :, : self._used])
+
+
+class _History:
+    def __init__(self, capacity: int) -> None:
+        self.keys, self.values = _Slots(capacity), _Slots(capacity)
 
     def __call__(self, key: Tensor, value: Tensor) -> KeysAndValues:
-        start, end = self._used, self._used + key.shape[2]
-        if self._held is None:
-            self._held = key.new_empty(2, *key.shape[:2], max(self._capacity, end), key.shape[3])
-        elif end > self._held.shape[3]:
-            self._held = self._moved(self._held[..., :start, :], 2 * end)
-        self._held[0, :, :, start:end] = key
-        self._held[1, :, :, start:end] = value
-        self._used = end
-        return self._held[0, :, :, :end], self._held[1, :, :, :end]
-
-    def keep(self, sentences: Tensor) -> None:
-        assert self._held is not None
-        self._held = self._moved(self._held[..., : self._used, :][:, sentences], self._held.shape[3])
-
-    @staticmethod
-    def _moved(used: Tensor, capacity: int) -> Tensor:
-        held = used.new_empty(*used.shape[:3], capacity, used.shape[4])
-        held[..., : used.shape[3], :] = used
-        return held
+        return self.keys.append(key), self.values.append(value)
 
 
 class CachedDecoder:
@@ -67,10 +87,11 @@ class CachedDecoder:
         bias = kernels.attention_bias(ancestors, states.dtype)
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
             states = layer.forward(states, bias, NO_DROPOUT, source, self._source_bias, history)
-        return kernels.linear(model.decoder.norm(states), model.target_embedding, self._output_bias)
+        return kernels.linear(model.decoder.norm(states), model.projection, self._output_bias)
 
-    def keep(self, sentences: Tensor) -> None:
-        self._sources = [(key[sentences], value[sentences]) for key, value in self._sources]
-        self._source_bias = self._source_bias[sentences]
+    def compact(self, compaction: Compaction) -> None:
+        self._sources = [(compaction(key), compaction(value)) for key, value in self._sources]
+        self._source_bias = compaction(self._source_bias)
         for history in self._histories:
-            history.keep(sentences)
+            history.keys.compact(compaction)
+            history.values.compact(compaction)

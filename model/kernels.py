@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_USUAL_ROWS = 256
 _NOISE_OFFSETS = 1 << 20
 # Finite, so that a padding position, which may see nothing, gets no NaN.
 _HIDDEN = -1e4
@@ -23,11 +24,20 @@ _offsets = _Offsets()
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if inputs.dtype == torch.float32 and inputs.is_cpu and _HAS_ONEDNN and not torch.is_grad_enabled():
+    if _suits_onednn(weight) and not torch.is_grad_enabled():
         # PyTorch would call MKL, which runs at half speed on AMD's processors. This has no gradient.
         product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
         return product
     return functional.linear(inputs, weight, bias)
+
+
+def packed(weight: Tensor) -> Tensor:
+    """A matrix in the layout that `linear` would otherwise make at every call, good for nothing else."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if _suits_onednn(weight) else weight
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    return weight.dtype == torch.float32 and weight.is_cpu and _HAS_ONEDNN
 
 
 def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:

@@ -145,6 +145,7 @@ class Transformer(nn.Module):
             None if shape.tied else nn.Parameter(torch.empty(shape.source_pieces, shape.width))
         )
         self.output_bias = nn.Parameter(torch.zeros(shape.target_pieces)) if shape.output_bias else None
+        self._packed_projection: Tensor | None = None
         self.encoder = Stack(shape, shape.encoder_layers, crosses=False)
         self.decoder = Stack(shape, shape.decoder_layers, crosses=shape.encoder_layers > 0)
 
@@ -164,6 +165,19 @@ class Transformer(nn.Module):
         model = cls(shape)
         model.load_state_dict(weights, assign=True)
         return model.requires_grad_(False)
+
+    def for_decoding(self) -> "Transformer":
+        """A copy on the present weights that decodes faster, and can't be trained or saved."""
+        copy = Transformer.from_weights(self.shape, self.state_dict())
+        for module in copy.modules():
+            if isinstance(module, Linear):
+                module.weight = nn.Parameter(kernels.packed(module.weight), requires_grad=False)
+        copy._packed_projection = kernels.packed(self.target_embedding.detach())
+        return copy
+
+    @property
+    def projection(self) -> Tensor:
+        return self.target_embedding if self._packed_projection is None else self._packed_projection
 
     def table(self, side: str) -> Tensor:
         return (

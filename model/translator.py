@@ -36,6 +36,7 @@ class Translator:
             raise InputError("The models of an ensemble must have the same vocabularies and transliteration.")
         self.models, self.decoding, self._first = models, decoding, first
         self._device = first.network.target_embedding.device
+        self._networks = [model.network.for_decoding() for model in models]
         keep_freed_memory()
 
     @classmethod
@@ -111,7 +112,7 @@ class Translator:
         growth = 2 * max(self._first.length_ratio, 1)
         limits = torch.tensor([ceil(growth * len(source)) + 10 for source in sources], device=self._device)
         decoders = [
-            CachedDecoder(model.network, rows, beam, model.target.never_output) for model in self.models
+            CachedDecoder(network, rows, beam, self._first.target.never_output) for network in self._networks
         ]
         return beam_search(decoders, limits, beam, self.decoding.length_penalty)
 

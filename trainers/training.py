@@ -55,7 +55,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         objective = compiled(optimiser.working, objective)
     step = Step(optimiser, objective, bench.ranks, stage.seed)
     held_out = HeldOut(model, stage.valid, bench.store)
-    validate = Validation(model, optimiser.master, held_out, decode=schedule.select_by != "loss")
+    validate = Validation(model, held_out, decode=schedule.select_by != "loss")
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
     checkpoint = Checkpoint(bench.store, stage)
     history = loop.run(_batches(stage, mixture, bench), steps, checkpoint)

@@ -7,7 +7,7 @@ import torch
 
 from ..model.rows import by_length, padded
 from ..model.saved import Model
-from ..model.transformer import Rows, Transformer
+from ..model.transformer import Rows
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
 from ..spaces.study import Decoding
@@ -48,22 +48,21 @@ class HeldOut:
 class Validation:
     """The loss for each target token and, if they select the checkpoint, greedy BLEU and chrF."""
 
-    def __init__(self, model: Model, network: Transformer, held_out: HeldOut, *, decode: bool) -> None:
-        self._network, self._held_out = network, held_out
+    def __init__(self, model: Model, held_out: HeldOut, *, decode: bool) -> None:
+        # Its text has been transliterated already.
+        self._model, self._held_out = replace(model, transliteration=None), held_out
         self._batches = list(held_out.batches(_BATCH_TOKENS))
-        self._translator = Translator(
-            [replace(model, network=network, transliteration=None)], Decoding(beam=1)
-        )
         self._scorer = Scorer(held_out.references, model.languages[1]) if decode else None
 
     @torch.no_grad()
     def __call__(self) -> dict[str, float]:
         held_out = self._held_out
         losses = [
-            held_out.objective(self._network, batch, 1 / held_out.target_tokens) for batch in self._batches
+            held_out.objective(self._model.network, batch, 1 / held_out.target_tokens)
+            for batch in self._batches
         ]
         scores = {"loss": float(torch.stack(losses).sum())}
         if self._scorer:
-            hypotheses = self._translator.translate(held_out.sources)
+            hypotheses = Translator([self._model], Decoding(beam=1)).translate(held_out.sources)
             scores |= {name: score.value for name, score in self._scorer(hypotheses).items()}
         return scores
