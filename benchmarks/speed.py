@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from itertools import accumulate
 from pathlib import Path
 
 import click
@@ -17,12 +18,13 @@ import torch
 import torch.utils.benchmark
 
 from forebear.corpus.lines import read_lines
-from forebear.corpus.moses import find_sides
+from forebear.corpus.moses import find_sides, read_pairs
 
 FOREBEAR = Path(sys.executable).with_name("forebear")
 ON_GPU = torch.cuda.is_available()
 CORPORA = {"tatoeba": ("tatoeba/de-en", "de"), "multi30k": ("multi30k", "de"), "news": ("mafand/lg-en", "lg")}
 DROPOUT = 0.1
+DECODED_CHARACTERS = 70_000
 TRAINING_PEERS = {
     "Transformers": [{"peer": "transformers_training", "attention": kind} for kind in ("eager", "sdpa")],
     "eole": [{"peer": "eole_training", "autocast": autocast} for autocast in (True, False)],
@@ -121,7 +123,11 @@ def time_training(data, corpus, size, batch_tokens, pieces, rounds, scratch):
 
 def time_decoding(data, corpus, model, rounds, scratch):
     folder, language = CORPORA[corpus]
-    source, reference = find_sides(data / folder / "test", language, "en")
+    pairs = list(read_pairs(*find_sides(data / folder / "test", language, "en")))
+    sizes = accumulate(len(pair.source) for pair in pairs)
+    pairs = [pair for pair, size in zip(pairs, sizes, strict=True) if ON_GPU or size < DECODED_CHARACTERS]
+    source = scratch / "source"
+    source.write_text("".join(f"{pair.source}\n" for pair in pairs))
     for kind in ("ctranslate2", "transformers"):
         run(FOREBEAR, "export", model, "--format", kind, "--out", scratch / corpus / kind)
 
@@ -135,7 +141,9 @@ def time_decoding(data, corpus, model, rounds, scratch):
         }
 
     def cell(tool):
-        bleu = sacrebleu.corpus_bleu(list(read_lines(scratch / tool)), [list(read_lines(reference))]).score
+        bleu = sacrebleu.corpus_bleu(
+            list(read_lines(scratch / tool)), [[pair.target for pair in pairs]]
+        ).score
         return f"{rates[tool]:,.0f} ({bleu:.1f})"
 
     rates = fastest(DECODERS, job, rounds)
@@ -160,7 +168,7 @@ def matrix_peak():
     "--batch-tokens", "batches", multiple=True, type=int, default=[1024, 4096, 16384] if ON_GPU else [1024]
 )
 @click.option("--pieces", default=32000 if ON_GPU else 4000, help="The size of each vocabulary.")
-@click.option("--rounds", default=2)
+@click.option("--rounds", default=1)
 @click.option("--only", type=click.Choice(["training", "decoding", "models"]))
 @click.option(
     "--keep",

@@ -1,7 +1,7 @@
 """Batched beam search. A beam of 1 is greedy decoding."""
 
 from collections.abc import Sequence
-from math import log
+from math import ceil, log
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from ..corpus.subwords import END
 from .cache import CachedDecoder, Compaction
 
 _BLOCK = 32
+# oneDNN builds a kernel for each number of rows that it meets, so the batch shrinks in steps.
+_SIZE_STEP = 4
 
 
 def beam_search(
@@ -50,7 +52,9 @@ def beam_search(
 
         scores = scores.masked_fill(ended, -torch.inf)
         alive = scores.amax(dim=1) / (length + 1) ** length_penalty > best
-        left = int(alive.sum())
+        # A finished sentence may stay in the batch for a while, but its result must not depend on that.
+        scores = scores.masked_fill(~alive.unsqueeze(1), -torch.inf)
+        left = _SIZE_STEP * ceil(int(alive.sum()) / _SIZE_STEP)
         if not left:
             break
         if left < len(sentences):

@@ -26,7 +26,8 @@ class Compaction:
 
     @classmethod
     def keeping(cls, alive: Tensor, left: int) -> "Compaction":
-        return cls((~alive[:left]).nonzero().squeeze(1), alive[left:].nonzero().squeeze(1) + left, left)
+        movers = alive[left:].nonzero().squeeze(1) + left
+        return cls((~alive[:left]).nonzero().squeeze(1)[: len(movers)], movers, left)
 
     def __call__(self, rows: Tensor, in_use: Tensor | None = None) -> Tensor:
         """`in_use` is a view of `rows` with all that is worth moving."""

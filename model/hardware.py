@@ -1,6 +1,7 @@
 """Choosing the device and the number format, and setting the process up for them."""
 
 import ctypes
+import os
 import platform
 from functools import cache
 
@@ -10,6 +11,8 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
 def best_device() -> torch.device:
+    # Huge pages spare most page faults. PyTorch reads this at its first large allocation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if not torch.cuda.is_available():
         return torch.device("cpu")
     # cuDNN's attention plans anew for each shape, which stalls decoding.
