@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from .environment import variables
+
 _QUIET = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -61,11 +63,11 @@ def _private_cluster() -> Iterator[dict[str, Any]]:
 
         def start_without_cloud_probe(*arguments: Any, **options: Any) -> Any:
             """The dashboard probes three clouds' metadata addresses, unless its home has that file."""
-            with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
+            with variables({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()}):
                 return start_dashboard(*arguments, **options)
 
         with (
-            patch.dict(os.environ, environment),
+            variables(environment),
             # Ray read the variable when it was imported, which the user's program may have done long ago.
             patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             patch.object(services, "start_api_server", start_without_cloud_probe),

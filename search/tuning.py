@@ -1,14 +1,12 @@
 """Ray Tune. A trial holds no core and no GPU: it asks the dispatcher for its stages and reports on them."""
 
 import logging
-import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.progress_reporter import TrialProgressCallback
@@ -16,6 +14,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from ..cluster.client import RayBuilder
+from ..cluster.environment import variables
 from ..spaces.distributions import Axis, Range
 from ..spaces.nested import Settings
 from ..spaces.space import Space
@@ -108,7 +107,7 @@ def run_trials(trials: Trials, runner: TrialRunner, concurrency: int) -> None:
     # The records are the truth, so Tune's own files aren't kept.
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, _ENVIRONMENT),
+        variables(_ENVIRONMENT),
         warnings.catch_warnings(action="ignore"),
     ):
         results = tune.Tuner(

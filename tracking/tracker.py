@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..stages.stage import digest_of
-from .database import ROLE_TAG, database_uri, open_client
+from .database import PRIVATE, ROLE_TAG, database_uri, open_client
 from .runs import Run
 
 _IDENTITY, _CONTENT = "forebear.identity", "forebear.content"
@@ -22,6 +22,8 @@ class Tracker:
 
     def __init__(self, study_name: str, out: Path, note: Callable[[str], None]) -> None:
         self._name, self._out, self._note = study_name, out, note
+        # Here as well as at the import, which happens in another thread, whenever it gets its turn.
+        os.environ.update(PRIVATE)
         self._server = os.environ.get("MLFLOW_TRACKING_URI")
         self._thread = ThreadPoolExecutor(1)
         self._unsent: list[Run] = []
