@@ -47,11 +47,16 @@ class _Display(Observer):
     def trial(self, record: Record) -> None:
         outcome = f"{record.state}: {record.reason}"
         if record.state == "complete":
-            metric = self._metric if self._metric in record.valid else "chrf"
             scores = ", ".join(f"{METRIC_NAMES[name]} {value:.1f}" for name, value in record.valid.items())
-            outcome = scores + ", the best so far" * (record.valid[metric] > self._best)
-            self._best = max(self._best, record.valid[metric])
+            outcome = scores + ", the best so far" * (self._score(record) > self._best)
         self.note(f"Trial {record.number} ({record.name}): {outcome}")
+
+    def recalled(self, record: Record) -> None:
+        if record.state == "complete":
+            self._best = max(self._best, self._score(record))
+
+    def _score(self, record: Record) -> float:
+        return record.valid.get(self._metric, record.valid["chrf"])
 
     def stage(self, event: StageEvent) -> None:
         with self._lock:

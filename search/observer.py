@@ -15,3 +15,6 @@ class Observer:
 
     def trial(self, record: Record) -> None:
         pass
+
+    def recalled(self, record: Record) -> None:
+        """A trial that counts: one of an earlier invocation, or the one just reported."""

@@ -114,6 +114,7 @@ class Workspace:
     def recall(self, record: Record, plan: Plan) -> None:
         self.use(plan)
         self.track(trial_run(self.identity, record))
+        self._observer.recalled(record)
 
     def record(self, plan: Plan, name: str, started: float, seconds: float, **outcome: Any) -> Record:
         """With no outcome given the trial is complete, and its scores are the store's."""
@@ -138,8 +139,8 @@ class Workspace:
             **outcome,
         )
         self.records.add(record)
-        self.recall(record, plan)
         self._observer.trial(record)
+        self.recall(record, plan)
         return record
 
     def track(self, run: Run) -> None:
