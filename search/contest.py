@@ -37,9 +37,8 @@ def finalists(workspace: Workspace, trials: Iterable[tuple[Record, Plan]]) -> li
 
 def baselines(workspace: Workspace, space: Space) -> list[Contender]:
     """They get the training blocks that the trials got."""
-    training = {
-        name: value for name, value in space.fixed.items() if "_training." in name
-    } | workspace.study.training
+    of_the_recipe = {name: value for name, value in space.fixed.items() if "_training." in name}
+    training = workspace.study.training | of_the_recipe
     recipes: dict[str, Settings] = {"scratch": {"method": "scratch"}}
     wanted = workspace.file.search.baselines
     if workspace.task.parents and set(wanted) - {"scratch"}:
