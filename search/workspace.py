@@ -29,7 +29,7 @@ from .ranking import Ranked, rank_parents
 
 BEST_FOLDER = "best"
 _IDENTITY_FILE = "study.json"
-_OUR_FILES = (BEST_FOLDER, "best.yaml", "result.json", "report.html", "trials", "trials.csv", "dropped")
+_OUR_FILES = (BEST_FOLDER, "best.yaml", "result.json", "report.html", "trials", "dropped")
 
 
 @contextmanager
