@@ -8,7 +8,7 @@ from statistics import median
 
 import regex
 
-from ..spaces.study import Cleaning
+from ..spaces.data import Cleaning
 from .moses import Pair
 
 _PUNCTUATION_AND_SPACE = regex.compile(r"[\p{P}\s]+")

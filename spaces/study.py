@@ -1,54 +1,24 @@
 """The study file's keys, apart from the recipe's."""
 
 import re
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
-    ValidationInfo,
     model_validator,
 )
 
+from .data import ChildData, Cleaning, Files, Language
+from .locations import Location
+from .resources import Resources
 from .section import Count, Section, Whole, suggestion
 
 Side = Literal["source", "target"]
 Baseline = Literal["scratch", "parent", "single_parent", "tsft"]
 Metric = Literal["bleu", "chrf", "bertscore"]
-
-
-def _from_study_folder(path: Path, info: ValidationInfo) -> Path:
-    return (Path((info.context or {}).get("folder", ".")) / path.expanduser()).absolute()
-
-
-def _listed(written: object) -> object:
-    return written if isinstance(written, list | tuple) else [written]
-
-
-def _named_sets(written: object) -> object:
-    return written if isinstance(written, Mapping) else {"test": written}
-
-
-def _language(code: str) -> str:
-    if not re.fullmatch(r"\w[\w@-]*", code):
-        raise ValueError(f"{code!r} is no language code: use letters, digits, `-` and `_`.")
-    return code
-
-
-Location = Annotated[Path, AfterValidator(_from_study_folder)]
-Files = Annotated[tuple[Location, ...], BeforeValidator(_listed)]
-Language = Annotated[str, AfterValidator(_language)]
-
-
-class ChildData(Section):
-    train: Files
-    valid: Files = ()
-    test: Annotated[dict[str, Files], BeforeValidator(_named_sets)] = Field(default_factory=dict)
 
 
 class Parent(Section):
@@ -92,19 +62,9 @@ class VocabularySizes(Section):
     child: Count = 1000
 
 
-class Cleaning(Section):
-    max_bytes: Count = 1500
-    max_ratio: Annotated[float, Field(gt=1)] = 3.0
-
-
 class Decoding(Section):
     beam: Count = 5
     length_penalty: NonNegativeFloat = 1.0
-
-
-class Resources(Section):
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    stages_per_gpu: Count | None = None
 
 
 def _seconds(written: object) -> object:

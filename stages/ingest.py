@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from ..corpus.cleaning import Cleaner, usual_ratio
 from ..corpus.lines import count_lines, read_lines
 from ..corpus.moses import Pair, read_pairs
-from ..spaces.study import Cleaning
+from ..spaces.data import Cleaning
 from .events import StageEvent, reporting
 from .files import file_digest
 from .kinds import TEXT_FILE, Cleaned, Pairs, Text

@@ -5,7 +5,7 @@ import pytest
 import toy
 
 from forebear.search import load_study
-from forebear.spaces import recipe, study, training
+from forebear.spaces import data, recipe, resources, study, training
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -14,9 +14,9 @@ def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), flags=re.DOTALL)[1]
 
 
-@pytest.mark.parametrize("module", [study, recipe, training])
+@pytest.mark.parametrize("module", [study, data, resources, recipe, training])
 def test_every_key_is_documented(module):
-    text = (DOCS / "study-file.md").read_text() + (DOCS / "search.md").read_text()
+    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
     keys = {key for section in vars(module).values() for key in getattr(section, "__pydantic_fields__", ())}
     assert keys
     assert not {key for key in keys if not re.search(rf"`{key}`|[{{ ]{key}: ", text)}

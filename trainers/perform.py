@@ -27,11 +27,15 @@ from .workbench import Workbench
 
 def perform(stage: Stage, bench: Workbench) -> None:
     """Every rank calls it; rank 0 publishes. A stage that raises publishes nothing."""
-    started = time.perf_counter()
+    started, cpu_started = time.perf_counter(), time.process_time()
     with bench.store.draft() as draft:
         facts = _make(stage, bench, draft)
         if bench.ranks.rank == 0:
-            bench.store.publish(stage, draft, facts | {"seconds": time.perf_counter() - started})
+            spent = {
+                "seconds": time.perf_counter() - started,
+                "cpu_seconds": time.process_time() - cpu_started,
+            }
+            bench.store.publish(stage, draft, facts | spent)
 
 
 def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:

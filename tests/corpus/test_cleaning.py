@@ -5,7 +5,7 @@ import pytest
 from forebear.corpus.cleaning import Cleaner, fingerprint, hold_out, usual_ratio
 from forebear.corpus.moses import Pair
 from forebear.corpus.transliteration import Transliteration
-from forebear.spaces.study import Cleaning
+from forebear.spaces.data import Cleaning
 
 
 def pairs(rows):

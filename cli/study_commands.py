@@ -1,0 +1,91 @@
+"""The commands that run a study, or show one."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import OUT, PATH, SET, STORE, STUDY
+
+
+def _study_command(function: Callable[..., None]) -> click.Command:
+    return click.command()(STUDY(OUT(STORE(SET(function)))))
+
+
+@_study_command
+def train(**arguments: Any) -> None:
+    """Train one fixed recipe, or each that the study compares."""
+    from ..search import train
+
+    _run(train, **arguments)
+
+
+@_study_command
+def search(**arguments: Any) -> None:
+    """Search for the best recipe. The same command resumes."""
+    from ..search import search
+
+    _run(search, **arguments)
+
+
+@click.command()
+@OUT
+@SET
+def demo(out: Path, overrides: tuple[str, ...]) -> None:
+    """Run a small real search: Galician to English, from 500 pairs."""
+    from ..search import search
+    from .demo import write_demo_study
+
+    _run(search, write_demo_study(out), out, None, overrides)
+
+
+def _run(
+    run: Callable[..., dict[str, Any]], study: Path, out: Path, store: Path | None, overrides: tuple[str, ...]
+) -> None:
+    from ..spaces.loading import load_study
+    from .progress import showing_progress
+    from .summary import show_result
+
+    loaded = load_study(study, overrides)
+    with showing_progress(loaded.file.search.metric) as observer:
+        result = run(loaded, out, store=store, observer=observer)
+    show_result(
+        result,
+        out,
+        tracked_here=loaded.file.tracking == "mlflow" and not os.environ.get("MLFLOW_TRACKING_URI"),
+    )
+    if result.get("interrupted"):
+        sys.exit(130)
+
+
+@click.command()
+@click.argument("out", type=PATH, metavar="DIR")
+def report(out: Path) -> None:
+    """Write a study's HTML report again, and print its path."""
+    from ..tracking.report import write_report
+
+    click.echo(write_report(out))
+
+
+@click.command()
+@click.argument("out", type=PATH, metavar="DIR")
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: 5000, or any free port.")
+def ui(out: Path, port: int | None) -> None:
+    """Serve MLflow's comparison page for a study, on this machine only."""
+    import contextlib
+    import signal
+
+    from ..tracking.ui import serving
+
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), serving(out, port) as (link, server):
+        click.echo(link)
+        click.echo("Open that link to compare the trials. Ctrl-C stops the server.", err=True)
+        server.wait()
+
+
+COMMANDS = (train, search, demo, report, ui)
