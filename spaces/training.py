@@ -43,3 +43,4 @@ class ChildTraining(TrainingBlock):
     step1: TrainingBlock = TrainingBlock()
     step2: TrainingBlock = TrainingBlock()
     scratch: TrainingBlock = TrainingBlock()
+    reverse: TrainingBlock = TrainingBlock()
