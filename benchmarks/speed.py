@@ -20,7 +20,7 @@ import torch.utils.benchmark
 from forebear.corpus.lines import read_lines
 from forebear.corpus.moses import find_sides, read_pairs
 
-FOREBEAR = Path(sys.executable).with_name("forebear")
+FOREBEAR = (sys.executable, "-P", "-m", "forebear.cli")
 ON_GPU = torch.cuda.is_available()
 CORPORA = {"tatoeba": ("tatoeba/de-en", "de"), "multi30k": ("multi30k", "de"), "news": ("mafand/lg-en", "lg")}
 DROPOUT = 0.1
@@ -77,7 +77,7 @@ def forebear_train(data, corpus, size, out, pieces, **training):
     }
     out.mkdir(parents=True, exist_ok=True)
     (out / "study.yaml").write_text(json.dumps(study))
-    run(FOREBEAR, "train", out / "study.yaml", "--out", out)
+    run(*FOREBEAR, "train", out / "study.yaml", "--out", out)
     stages = json.loads((out / "result.json").read_text())["stages"]
     return stages["target_tokens"] / stages["step_seconds"] if stages["trained"] else None
 
@@ -129,7 +129,7 @@ def time_decoding(data, corpus, model, rounds, scratch):
     source = scratch / "source"
     source.write_text("".join(f"{pair.source}\n" for pair in pairs))
     for kind in ("ctranslate2", "transformers"):
-        run(FOREBEAR, "export", model, "--format", kind, "--out", scratch / corpus / kind)
+        run(*FOREBEAR, "export", model, "--format", kind, "--out", scratch / corpus / kind)
 
     def job(tool):
         exported = scratch / corpus / tool.split()[0].lower()

@@ -64,14 +64,29 @@ class Subwords:
         return list(self._processor.id_to_piece(list(range(len(self)))))
 
     @cached_property
-    def never_output(self) -> list[int]:
-        """Ids that no translation may hold: the reserved ones, and bytes that would break its line."""
-        return [BEGIN, PAD, UNKNOWN, *self._processor.piece_to_id(["<0x00>", "<0x0A>", "<0x0D>"])]
+    def tag(self) -> int | None:
+        """The language tag that opens each sentence, in a pretrained model that has such tags."""
+        opening = int(self._processor.bos_id())
+        return None if opening == BEGIN else opening
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """Each line's ids, closed by END."""
+    @cached_property
+    def never_output(self) -> list[int]:
+        """Ids that no translation may hold: reserved ones, tags, and bytes that would break its line."""
+        reserved = (
+            piece for piece, is_one in enumerate(self._processor.is_control(list(range(len(self))))) if is_one
+        )
+        breaks = self._processor.piece_to_id(["<0x00>", "<0x0A>", "<0x0D>"])
+        return sorted({*reserved, UNKNOWN, *breaks} - {END})
+
+    def encode(self, lines: Sequence[str], *, dropout: float = 0.0, marked: bool = False) -> list[list[int]]:
+        """Each line's ids, closed by END. With `dropout`, words are split at random."""
         escaped = [line.replace(WORD_START, _STAND_IN) for line in lines]
-        return list(self._processor.encode(escaped, add_eos=True))
+        sampling = {}
+        if dropout:
+            sentencepiece.set_random_generator_seed(1)
+            sampling = {"enable_sampling": True, "alpha": dropout, "num_threads": 1}
+        sentences = self._processor.encode(escaped, add_bos=self.tag is not None, add_eos=True, **sampling)
+        return [[BEGIN, *ids] for ids in sentences] if marked else list(sentences)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._processor.decode(list(ids))).replace(_STAND_IN, WORD_START)

@@ -21,6 +21,8 @@ class Architecture:
     scale_embeddings: bool = True
     sinusoids: Literal["m2m100", "marian"] = "m2m100"
     output_bias: bool = False
+    starts_from_pad: bool = False
+    """Marian's decoder opens with the padding's row, where ours opens with the end mark's."""
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,29 @@ from torch import Tensor
 
 from ..corpus.subwords import END
 from .cache import CachedDecoder, Compaction
+from .transformer import PIECE_BLOCK
 
-_BLOCK = 32
 # oneDNN builds a kernel for each number of rows that it meets, so the batch shrinks in steps.
 _SIZE_STEP = 4
+# A GPU takes longer to launch the copies than to carry a few finished sentences along.
+_SHRINKS_TO = {"cpu": 1.0, "cuda": 0.7}
 
 
 def beam_search(
-    decoders: Sequence[CachedDecoder], limits: Tensor, beam: int, length_penalty: float
+    decoders: Sequence[CachedDecoder],
+    limits: Tensor,
+    beam: int,
+    length_penalty: float,
+    tag: int | None = None,
 ) -> list[list[int]]:
     """The best translation of each sentence, without its end mark. Several decoders are an ensemble.
 
     A translation scores its log-probability over its length to the power `length_penalty`, and holds at
     most its sentence's limit of tokens. A sentence is done when no live beam could beat its best finished
-    translation by ending next, at no cost.
+    translation by ending next, at no cost. A `tag` is forced as the first token.
     """
     count, device, limits = len(limits), limits.device, limits.clone()
-    results: list[list[int]] = [[] for _ in range(count)]
+    found = torch.full((count, int(limits.max())), END, device=device)
     sentences = torch.arange(count, device=device)
     prefixes = torch.full((count, 1, 1), END, device=device)
     ancestors = torch.ones(count, 1, 1, dtype=torch.bool, device=device)
@@ -32,9 +38,11 @@ def beam_search(
     best = torch.full((count,), -torch.inf, device=device)
     itself = torch.eye(beam, dtype=torch.bool, device=device)
 
-    for length in range(1, int(limits.max()) + 1):
+    for length in range(1, found.shape[1] + 1):
         log_probabilities = _mean([d.step(prefixes[:, :, -1], length - 1, ancestors) for d in decoders])
-        if length == 1:
+        if length == 1 and tag is not None:
+            log_probabilities.fill_(-torch.inf)[..., tag] = 0
+        elif length == 1 + (tag is not None):
             log_probabilities[..., END] = -torch.inf
         scores, parents, tokens = _best_extensions(scores, log_probabilities, beam)
         rows = torch.arange(len(sentences), device=device).unsqueeze(1)
@@ -43,11 +51,8 @@ def beam_search(
 
         ended = (tokens == END) | (limits <= length).unsqueeze(1)
         candidate, which = (scores / length**length_penalty).masked_fill(~ended, -torch.inf).max(dim=1)
-        (improved,) = (candidate > best).nonzero(as_tuple=True)
-        for sentence, ids in zip(
-            sentences[improved].tolist(), prefixes[improved, which[improved]].tolist(), strict=True
-        ):
-            results[sentence] = [token for token in ids if token != END]
+        leader, so_far = prefixes[rows[:, 0], which, 1:], found[sentences, :length]
+        found[sentences, :length] = torch.where((candidate > best).unsqueeze(1), leader, so_far)
         best = torch.maximum(best, candidate)
 
         scores = scores.masked_fill(ended, -torch.inf)
@@ -57,13 +62,13 @@ def beam_search(
         left = _SIZE_STEP * ceil(int(alive.sum()) / _SIZE_STEP)
         if not left:
             break
-        if left < len(sentences):
+        if left < _SHRINKS_TO[device.type] * len(sentences):
             compaction = Compaction.keeping(alive, left)
             state = (sentences, prefixes, ancestors, scores, best, limits)
             sentences, prefixes, ancestors, scores, best, limits = map(compaction, state)
             for decoder in decoders:
                 decoder.compact(compaction)
-    return results
+    return [[token for token in ids if token not in (END, tag)] for ids in found[:, :length].tolist()]
 
 
 def _mean(logits: Sequence[Tensor]) -> Tensor:
@@ -75,7 +80,7 @@ def _mean(logits: Sequence[Tensor]) -> Tensor:
 def _best_extensions(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each sentence's best scores, with the beams that they extend and the tokens: [sentences, beam]."""
     count, beams, pieces = log_probabilities.shape
-    block = _BLOCK if pieces % _BLOCK == 0 and pieces >= _BLOCK * beam else 1
+    block = PIECE_BLOCK if pieces % PIECE_BLOCK == 0 and pieces >= PIECE_BLOCK * beam else 1
     # The k best lie in the k blocks with the highest maxima, and maxima are far cheaper than top-k.
     blocks = log_probabilities.view(count, beams, -1, block)
     chosen = (blocks.amax(dim=3) + scores.unsqueeze(2)).flatten(1).topk(beam).indices

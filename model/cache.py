@@ -73,9 +73,8 @@ class CachedDecoder:
         self._sources = [layer.read(memory) for layer in model.decoder.each]
         self._source_bias = kernels.attention_bias(source.segments.unsqueeze(1) > 0, memory.dtype)
         self._histories = [_History(beam * (source.tokens.shape[1] + 4)) for _ in model.decoder.each]
-        self._output_bias = memory.new_zeros(model.shape.target_pieces)
-        if model.output_bias is not None:
-            self._output_bias += model.output_bias
+        self._output_bias = memory.new_full(model.projection.shape[:1], -torch.inf)
+        self._output_bias[: model.shape.target_pieces] = 0 if model.output_bias is None else model.output_bias
         self._output_bias[list(never)] = -torch.inf
 
     def step(self, tokens: Tensor, position: int, ancestors: Tensor) -> Tensor:
@@ -84,11 +83,11 @@ class CachedDecoder:
         `ancestors` is [sentences, beams, slots]: which earlier queries, and these, each beam descends from.
         """
         model = self._model
-        states = model.embed("target", tokens, torch.full_like(tokens, position), position + 1)
-        bias = kernels.attention_bias(ancestors, states.dtype)
+        residual = model.embed("target", tokens, torch.full_like(tokens, position), position + 1)
+        bias = kernels.attention_bias(ancestors, residual.states.dtype)
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
-            states = layer.forward(states, bias, NO_DROPOUT, source, self._source_bias, history)
-        return kernels.linear(model.decoder.norm(states), model.projection, self._output_bias)
+            residual = layer.forward(residual, bias, NO_DROPOUT, source, self._source_bias, history)
+        return kernels.linear(model.decoder.output(residual), model.projection, self._output_bias)
 
     def compact(self, compaction: Compaction) -> None:
         self._sources = [(compaction(key), compaction(value)) for key, value in self._sources]

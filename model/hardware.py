@@ -3,7 +3,9 @@
 import ctypes
 import os
 import platform
+import shutil
 from functools import cache
+from importlib.util import find_spec
 
 import torch
 
@@ -30,6 +32,23 @@ def training_dtype(device: torch.device, precision: str = "auto") -> torch.dtype
         on_arm = platform.machine() == "aarch64" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
         native = on_arm or torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def decoding_dtype(device: torch.device) -> torch.dtype:
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether our Triton kernels can run. Triton builds its launchers with a C compiler."""
+    if device.type != "cuda" or dtype != torch.bfloat16 or torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    return bool(find_spec("triton") and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))))
+
+
+@cache
+def side_stream(device: torch.device, name: str, *, urgent: bool = False) -> torch.cuda.Stream | None:
+    """One for each name, because each stream that cuBLAS has seen keeps a workspace for good."""
+    return torch.cuda.Stream(device, priority=-urgent) if device.type == "cuda" else None
 
 
 @cache

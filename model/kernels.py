@@ -3,10 +3,14 @@
 import threading
 from functools import lru_cache
 from random import Random
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+if TYPE_CHECKING:
+    from .fusion import Fusion
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _USUAL_ROWS = 256
@@ -15,20 +19,53 @@ _NOISE_OFFSETS = 1 << 20
 _HIDDEN = -1e4
 
 
-class _Offsets(threading.local):
+class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.random = Random(0)
+        self.fusion: Fusion | None = None
 
 
-_offsets = _Offsets()
+thread = _ThreadState()
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, *, relu: bool = False) -> Tensor:
+    if thread.fusion and bias is not None:
+        return thread.fusion.linear(inputs, weight, bias, relu)
     if _suits_onednn(weight) and not torch.is_grad_enabled():
         # PyTorch would call MKL, which runs at half speed on AMD's processors. This has no gradient.
-        product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+        then = "relu" if relu else "none"
+        product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, then, [], "")
         return product
-    return functional.linear(inputs, weight, bias)
+    product = functional.linear(inputs, weight, bias)
+    return product.relu() if relu else product
+
+
+def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:
+    """[positions, width] states to logits, with no gradient."""
+    if not thread.fusion:
+        return linear(states, table, bias)
+    logits = aligned_rows(states, len(table))
+    return (
+        torch.mm(states, table.T, out=logits)
+        if bias is None
+        else torch.addmm(bias, states, table.T, out=logits)
+    )
+
+
+def aligned_rows(like: Tensor, width: int) -> Tensor:
+    """A GPU's fast kernels need each row to start at an aligned address, whatever the vocabulary's size."""
+    return like.new_empty(len(like), width + -width % 64)[:, :width]
+
+
+def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if total.dtype == left.dtype:
+        total.addmm_(left, right)
+    else:
+        torch.addmm(total, left, right, out_dtype=total.dtype, out=total)
+
+
+def embedding(tokens: Tensor, table: Tensor) -> Tensor:
+    return thread.fusion.embedding(tokens, table) if thread.fusion else functional.embedding(tokens, table)
 
 
 def packed(weight: Tensor) -> Tensor:
@@ -45,8 +82,18 @@ def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return ((~visible).to(dtype) * _HIDDEN).unsqueeze(1)
 
 
+def split_heads(states: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+    """[rows, positions, parts × width] to `parts` tensors of [rows, heads, positions, head width]."""
+    split = states.view(*states.shape[:2], parts, heads, -1)
+    if states.is_cuda or thread.fusion:
+        return tuple(each.transpose(1, 2) for each in (split.unbind(2) if parts > 1 else [split.squeeze(2)]))
+    return split.permute(2, 0, 3, 1, 4).contiguous().unbind()
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
     """All but the bias are [rows, heads, positions, head width]."""
+    if thread.fusion and not rate and (mixed := thread.fusion.attend(query, key, value, bias)) is not None:
+        return mixed
     if query.is_cuda:
         return functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
     # On rows this short, plain products are several times faster than the fused CPU kernel.
@@ -56,7 +103,17 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float)
     return dropout(scores.softmax(-1, dtype=precise).to(value.dtype), rate) @ value
 
 
-def layer_norm(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def add_and_norm(
+    states: Tensor, update: Tensor | None, rate: float, weight: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The states plus the update after dropout, and that sum's layer norm."""
+    if thread.fusion:
+        return thread.fusion.add_and_norm(states, update, rate, weight, bias)
+    total = states if update is None else _add_with_dropout(states, update, rate)
+    return total, _layer_norm(total, weight, bias)
+
+
+def _layer_norm(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if inputs.is_cpu and inputs.dtype == torch.bfloat16 and weight.requires_grad:
         # The CPU kernel would sum the gradients of the weight and the bias in bfloat16, losing 3%.
         return torch.addcmul(bias, functional.layer_norm(inputs, weight.shape), weight)
@@ -68,7 +125,7 @@ def seed_dropout(seed: int, device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
     else:
-        _offsets.random.seed(seed)
+        thread.random.seed(seed)
 
 
 def dropout(inputs: Tensor, rate: float) -> Tensor:
@@ -77,7 +134,7 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
     return functional.dropout(inputs, rate) if inputs.is_cuda else inputs * _noise(inputs, rate)
 
 
-def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
+def _add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     if rate and update.is_cpu:
         return torch.addcmul(residual, update, _noise(update, rate))
     return residual + dropout(update, rate)
@@ -86,7 +143,7 @@ def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
 def _noise(like: Tensor, rate: float) -> Tensor:
     """A dropout mask, cut at a random offset from a long one: drawing costs a CPU 50 times more."""
     bank = _noise_bank((like.numel() // _NOISE_OFFSETS + 2) * _NOISE_OFFSETS, rate, like.dtype)
-    return bank.narrow(0, _offsets.random.randrange(_NOISE_OFFSETS), like.numel()).view(like.shape)
+    return bank.narrow(0, thread.random.randrange(_NOISE_OFFSETS), like.numel()).view(like.shape)
 
 
 @lru_cache(maxsize=16)

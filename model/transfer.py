@@ -1,7 +1,10 @@
 """Carrying a donor's weights, or any numbers of the same shape, into a model with other vocabularies."""
 
+from itertools import accumulate
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..corpus.subwords import WORD_START, Subwords
 from .saved import Model
@@ -15,12 +18,11 @@ def carry_over(
     heir: Model,
     *,
     skip_side: str | None = None,
-    compose: bool = False,
 ) -> None:
     """Write `values`, laid out like the donor's weights, over those of `into` that the heir inherits.
 
     Layers match by name. An embedding row follows its piece, which is looked for on the same side of the
-    donor first. With `compose`, a piece that the donor lacks gets the mean of those that spell it.
+    donor first.
     """
     for name in values.keys() & into.keys():
         if not name.endswith("embedding"):
@@ -32,9 +34,6 @@ def carry_over(
         if side == skip_side or f"{side}_embedding" not in into:
             continue
         table, pieces = into[f"{side}_embedding"], heir.subwords(side).pieces
-        own = _table(values, side)
-        if compose:
-            _compose(table, pieces, own, donor.subwords(side))
         for origin in sorted(sides, key=lambda origin: origin == side):
             known = _rows_by_piece(donor.subwords(origin))
             rows = [row for row, piece in enumerate(pieces) if piece in known]
@@ -49,11 +48,23 @@ def _rows_by_piece(subwords: Subwords) -> dict[str, int]:
     return {piece: row for row, piece in enumerate(subwords.pieces)}
 
 
-def _compose(table: Tensor, pieces: list[str], donor_table: Tensor, donor: Subwords) -> None:
-    known = _rows_by_piece(donor)
-    for row, piece in enumerate(pieces):
-        if piece not in known and (spelling := _spell(piece, known)):
-            table[row] = donor_table[torch.tensor(spelling)].mean(dim=0)
+def compose_rows(donor: Model, heir: Model) -> None:
+    """Start each piece that the donor lacks at the mean of the donor's pieces that spell it."""
+    for side in ("source", "target"):
+        known, table = _rows_by_piece(donor.subwords(side)), heir.network.table(side)
+        spellings = {
+            row: spelling
+            for row, piece in enumerate(heir.subwords(side).pieces)
+            if piece not in known and (spelling := _spell(piece, known))
+        }
+        if spellings:
+            rows = torch.tensor(
+                [row for spelling in spellings.values() for row in spelling], device=table.device
+            )
+            starts = torch.tensor([0, *accumulate(map(len, spellings.values()))][:-1], device=table.device)
+            table[list(spellings)] = functional.embedding_bag(
+                rows, donor.network.table(side), starts, mode="mean"
+            )
 
 
 def _spell(piece: str, known: dict[str, int]) -> list[int]:

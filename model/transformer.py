@@ -8,15 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..corpus.subwords import PAD
 from . import kernels
 from .architecture import NO_DROPOUT, Architecture, Dropouts
+from .hardware import decoding_dtype
 
+PIECE_BLOCK = 32
+"""Decoding rounds the vocabulary up to a multiple of this, and searches it block by block."""
 Weights = dict[str, Tensor]
 KeysAndValues = tuple[Tensor, Tensor]
 Remember = Callable[[Tensor, Tensor], KeysAndValues]
 """A decoding cache: takes the newest keys and values, and returns all so far."""
 _ACTIVATIONS: Mapping[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu,
     "gelu": functional.gelu,
     "silu": functional.silu,
 }
@@ -34,14 +37,21 @@ class Rows(NamedTuple):
     """The sentence's number in its row, from 1. Padding has 0."""
 
 
+class Residual(NamedTuple):
+    """A sum left for the next norm, so that one kernel does both. Each is [rows, positions, width]."""
+
+    states: Tensor
+    update: Tensor | None = None
+
+
 class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return kernels.linear(inputs, self.weight, self.bias)
+    def forward(self, inputs: Tensor, *, relu: bool = False) -> Tensor:
+        return kernels.linear(inputs, self.weight, self.bias, relu=relu)
 
 
 class Norm(nn.Module):
@@ -50,8 +60,9 @@ class Norm(nn.Module):
         self.weight = nn.Parameter(torch.ones(width))
         self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return kernels.layer_norm(inputs, self.weight, self.bias)
+    def forward(self, residual: Residual, dropouts: Dropouts) -> tuple[Tensor, Tensor]:
+        """The sum, and its norm."""
+        return kernels.add_and_norm(*residual, dropouts.residual, self.weight, self.bias)
 
 
 class Layer(nn.Module):
@@ -61,7 +72,7 @@ class Layer(nn.Module):
         self.heads, self.pre_norm, self.activation = (
             shape.heads,
             shape.pre_norm,
-            _ACTIVATIONS[shape.activation],
+            shape.activation,
         )
         self.self_norm = Norm(width)
         self.self_query_key_value = Linear(width, 3 * width)
@@ -77,49 +88,45 @@ class Layer(nn.Module):
 
     def read(self, memory: Tensor) -> KeysAndValues:
         """What cross-attention needs of the encoder's output."""
-        key, value = self._split_heads(self.cross_key_value(memory), 2)
+        key, value = kernels.split_heads(self.cross_key_value(memory), 2, self.heads)
         return key, value
 
     def forward(
         self,
-        states: Tensor,
+        residual: Residual,
         bias: Tensor,
         dropouts: Dropouts,
         source: KeysAndValues | None = None,
         source_bias: Tensor | None = None,
         remember: Remember | None = None,
-    ) -> Tensor:
-        """`states` is [rows, positions, width]. With no source, cross-attention is skipped."""
-        query, key, value = self._split_heads(
-            self.self_query_key_value(self._enter(states, self.self_norm)), 3
-        )
+    ) -> Residual:
+        """With no source, cross-attention is skipped."""
+        states, inputs = self._enter(residual, self.self_norm, dropouts)
+        query, key, value = kernels.split_heads(self.self_query_key_value.forward(inputs), 3, self.heads)
         if remember:
             key, value = remember(key, value)
-        update = self.self_output(_join_heads(kernels.attend(query, key, value, bias, dropouts.attention)))
-        states = self._leave(states, update, self.self_norm, dropouts)
+        mixed = _join_heads(kernels.attend(query, key, value, bias, dropouts.attention))
+        residual = self._leave(states, self.self_output.forward(mixed), self.self_norm, dropouts)
 
         if source is not None and source_bias is not None:
-            (query,) = self._split_heads(self.cross_query(self._enter(states, self.cross_norm)), 1)
-            update = self.cross_output(
-                _join_heads(kernels.attend(query, *source, source_bias, dropouts.attention))
-            )
-            states = self._leave(states, update, self.cross_norm, dropouts)
+            states, inputs = self._enter(residual, self.cross_norm, dropouts)
+            (query,) = kernels.split_heads(self.cross_query.forward(inputs), 1, self.heads)
+            mixed = _join_heads(kernels.attend(query, *source, source_bias, dropouts.attention))
+            residual = self._leave(states, self.cross_output.forward(mixed), self.cross_norm, dropouts)
 
-        inner = self.activation(self.feed_in(self._enter(states, self.feed_norm)))
-        update = self.feed_out(kernels.dropout(inner, dropouts.activation))
+        states, inputs = self._enter(residual, self.feed_norm, dropouts)
+        inner = self.feed_in.forward(inputs, relu=self.activation == "relu")
+        inner = inner if self.activation == "relu" else _ACTIVATIONS[self.activation](inner)
+        update = self.feed_out.forward(kernels.dropout(inner, dropouts.activation))
         return self._leave(states, update, self.feed_norm, dropouts)
 
-    def _enter(self, states: Tensor, norm: Norm) -> Tensor:
-        return norm.forward(states) if self.pre_norm else states
+    def _enter(self, residual: Residual, norm: Norm, dropouts: Dropouts) -> tuple[Tensor, Tensor]:
+        """The states to add to, and the input of the block."""
+        return norm.forward(residual, dropouts) if self.pre_norm else (residual.states, residual.states)
 
-    def _leave(self, states: Tensor, update: Tensor, norm: Norm, dropouts: Dropouts) -> Tensor:
-        states = kernels.add_with_dropout(states, update, dropouts.residual)
-        return states if self.pre_norm else norm.forward(states)
-
-    def _split_heads(self, states: Tensor, parts: int) -> tuple[Tensor, ...]:
-        """[rows, positions, parts × width] to `parts` tensors of [rows, heads, positions, head width]."""
-        heads = states.view(*states.shape[:2], parts, self.heads, -1).permute(2, 0, 3, 1, 4)
-        return (heads if heads.is_cuda else heads.contiguous()).unbind()
+    def _leave(self, states: Tensor, update: Tensor, norm: Norm, dropouts: Dropouts) -> Residual:
+        residual = Residual(states, update)
+        return residual if self.pre_norm else Residual(norm.forward(residual, dropouts)[1])
 
 
 def _join_heads(heads: Tensor) -> Tensor:
@@ -131,7 +138,10 @@ class Stack(nn.Module):
         super().__init__()
         self.each: Sequence[Layer] = [Layer(shape, crosses=crosses) for _ in range(depth)]
         self.layers = nn.ModuleList(self.each)
-        self.norm = Norm(shape.width) if shape.pre_norm and depth else nn.Identity()
+        self.norm = Norm(shape.width) if shape.pre_norm and depth else None
+
+    def output(self, residual: Residual, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
+        return self.norm.forward(residual, dropouts)[1] if self.norm else residual.states
 
 
 class Transformer(nn.Module):
@@ -145,7 +155,7 @@ class Transformer(nn.Module):
             None if shape.tied else nn.Parameter(torch.empty(shape.source_pieces, shape.width))
         )
         self.output_bias = nn.Parameter(torch.zeros(shape.target_pieces)) if shape.output_bias else None
-        self._packed_projection: Tensor | None = None
+        self._decoding_projection: Tensor | None = None
         self.encoder = Stack(shape, shape.encoder_layers, crosses=False)
         self.decoder = Stack(shape, shape.decoder_layers, crosses=shape.encoder_layers > 0)
 
@@ -168,16 +178,23 @@ class Transformer(nn.Module):
 
     def for_decoding(self) -> "Transformer":
         """A copy on the present weights that decodes faster, and can't be trained or saved."""
-        copy = Transformer.from_weights(self.shape, self.state_dict())
+        dtype = decoding_dtype(self.target_embedding.device)
+        copy = Transformer.from_weights(
+            self.shape, {name: each.to(dtype) for name, each in self.state_dict().items()}
+        )
         for module in copy.modules():
             if isinstance(module, Linear):
                 module.weight = nn.Parameter(kernels.packed(module.weight), requires_grad=False)
-        copy._packed_projection = kernels.packed(self.target_embedding.detach())
+        table, spare = copy.target_embedding.detach(), -self.shape.target_pieces % PIECE_BLOCK
+        copy._decoding_projection = kernels.packed(
+            functional.pad(table, (0, 0, 0, spare)) if spare else table
+        )
         return copy
 
     @property
     def projection(self) -> Tensor:
-        return self.target_embedding if self._packed_projection is None else self._packed_projection
+        """It may have spare rows at its end."""
+        return self.target_embedding if self._decoding_projection is None else self._decoding_projection
 
     def table(self, side: str) -> Tensor:
         return (
@@ -186,46 +203,47 @@ class Transformer(nn.Module):
             else self.source_embedding
         )
 
-    def embed(self, side: str, tokens: Tensor, positions: Tensor, longest: int, rate: float = 0.0) -> Tensor:
+    def embed(
+        self, side: str, tokens: Tensor, positions: Tensor, longest: int, rate: float = 0.0
+    ) -> Residual:
         table, shape = self.table(side), self.shape
         waves = sinusoids(1 << longest.bit_length(), shape.width, shape.sinusoids, table.dtype, table.device)
         scale = shape.width**0.5 if shape.scale_embeddings else 1.0
+        if side == "target" and shape.starts_from_pad:
+            tokens = tokens.masked_fill(positions == 0, PAD)
         states = torch.add(
-            functional.embedding(positions, waves), functional.embedding(tokens, table), alpha=scale
+            functional.embedding(positions, waves), kernels.embedding(tokens, table), alpha=scale
         )
-        return kernels.dropout(states, rate)
+        return Residual(kernels.dropout(states, rate))
 
     def encode(self, source: Rows, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
-        states = self.embed(
+        residual = self.embed(
             "source", source.tokens, source.positions, source.tokens.shape[1], dropouts.residual
         )
-        bias = kernels.attention_bias(_same_sentence(source, source), states.dtype)
+        bias = kernels.attention_bias(_same_sentence(source, source), residual.states.dtype)
         for layer in self.encoder.each:
-            states = layer(states, bias, dropouts)
-        encoded: Tensor = self.encoder.norm(states)
-        return encoded
+            residual = layer.forward(residual, bias, dropouts)
+        return self.encoder.output(residual, dropouts)
 
     def decode(self, target: Rows, memory: Tensor, source: Rows, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
         """The states that predict `target.tokens`, teacher-forced: [rows, positions, width]."""
-        states, bias = self._left_to_right("target", target, dropouts)
-        source_bias = kernels.attention_bias(_same_sentence(target, source), states.dtype)
+        residual, bias = self._left_to_right("target", target, dropouts)
+        source_bias = kernels.attention_bias(_same_sentence(target, source), memory.dtype)
         for layer in self.decoder.each:
-            states = layer(states, bias, dropouts, layer.read(memory), source_bias)
-        decoded: Tensor = self.decoder.norm(states)
-        return decoded
+            residual = layer.forward(residual, bias, dropouts, layer.read(memory), source_bias)
+        return self.decoder.output(residual, dropouts)
 
     def continue_text(self, side: str, text: Rows, depth: int, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
         """The states that predict `text.tokens`, using one side's lowest layers as a language model."""
         stack = self.encoder if side == "source" else self.decoder
-        states, bias = self._left_to_right(side, text, dropouts)
+        residual, bias = self._left_to_right(side, text, dropouts)
         for layer in stack.each[:depth]:
-            states = layer(states, bias, dropouts)
-        continued: Tensor = stack.norm(states)
-        return continued
+            residual = layer.forward(residual, bias, dropouts)
+        return stack.output(residual, dropouts)
 
-    def _left_to_right(self, side: str, text: Rows, dropouts: Dropouts) -> tuple[Tensor, Tensor]:
-        states = self.embed(side, text.previous, text.positions, text.tokens.shape[1], dropouts.residual)
-        return states, kernels.attention_bias(_same_sentence(text, text).tril(), states.dtype)
+    def _left_to_right(self, side: str, text: Rows, dropouts: Dropouts) -> tuple[Residual, Tensor]:
+        residual = self.embed(side, text.previous, text.positions, text.tokens.shape[1], dropouts.residual)
+        return residual, kernels.attention_bias(_same_sentence(text, text).tril(), residual.states.dtype)
 
 
 def _same_sentence(queries: Rows, keys: Rows) -> Tensor:

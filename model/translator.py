@@ -22,7 +22,8 @@ from .rows import by_length, padded
 from .saved import Model
 
 CHUNK_LINES = 2000
-_TOKENS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 18}
+_CPU_TOKENS_AT_ONCE = 1 << 13
+_SHARE_OF_GPU_MEMORY = 1 / 8
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
 
@@ -88,23 +89,38 @@ class Translator:
 
     def _cut_between_words(self, ids: list[int]) -> Iterator[list[int]]:
         pieces, most, start = self._first.source.pieces, self._first.longest_source, 0
+        tag = ids[: self._first.source.tag is not None]
+        ids, most = ids[len(tag) :], most - len(tag)
         while len(ids) - start > most:
             word_starts = (
                 at for at in range(start + most - 1, start, -1) if pieces[ids[at]][0] == WORD_START
             )
             end = next(word_starts, start + most - 1)
-            yield [*ids[start:end], END]
+            yield [*tag, *ids[start:end], END]
             start = end
-        yield ids[start:]
+        yield tag + ids[start:]
 
     def _search(self, sources: Sequence[list[int]]) -> list[list[int]]:
-        budget = _TOKENS_AT_ONCE[self._device.type] // self.decoding.beam
-        batches = by_length([len(source) for source in sources], budget)
+        batches = self._batches([len(source) for source in sources])
         found = in_lanes(
             self._search_batch, [[sources[index] for index in batch] for batch in batches], self._device
         )
         by_index = dict(zip(chain.from_iterable(batches), chain.from_iterable(found), strict=True))
         return [by_index[index] for index in range(len(sources))]
+
+    def _batches(self, lengths: Sequence[int]) -> list[list[int]]:
+        """As large as a CPU's caches, or a share of a GPU's memory, can hold."""
+        beam, shape = self.decoding.beam, self._first.network.shape
+        if self._device.type == "cpu":
+            return by_length(lengths, _CPU_TOKENS_AT_ONCE // beam)
+        whole = torch.cuda.get_device_properties(self._device).total_memory
+        memory = whole * torch.cuda.get_per_process_memory_fraction(self._device) * _SHARE_OF_GPU_MEMORY
+        # Two bytes for each key and value: the source's, and the beams' with room to grow.
+        bytes_a_token = 4 * shape.width * shape.decoder_layers * (1 + 2 * beam)
+        for_logits = ceil(8 * beam * shape.target_pieces / bytes_a_token)
+        return by_length(
+            [length + for_logits for length in lengths], int(memory / bytes_a_token / len(self.models))
+        )
 
     @torch.inference_mode()
     def _search_batch(self, sources: Sequence[list[int]]) -> list[list[int]]:
@@ -114,7 +130,7 @@ class Translator:
         decoders = [
             CachedDecoder(network, rows, beam, self._first.target.never_output) for network in self._networks
         ]
-        return beam_search(decoders, limits, beam, self.decoding.length_penalty)
+        return beam_search(decoders, limits, beam, self.decoding.length_penalty, self._first.target.tag)
 
 
 def _rejoin(parts: Iterable[str]) -> str:

@@ -51,12 +51,15 @@ class Recipe(Section):
     transliterate: bool = False
     collapse_repeats: bool = False
     tied_embeddings: bool = False
+    inherit: Literal["last", "all"] = "last"
+    round_replay: Fraction = 0.0
     oversampling: Annotated[float, Field(ge=0, le=1)] = 1.0
     round_vocabulary: Literal["own", "keep"] = "own"
     round_ewc_strength: NonNegativeFloat = 0.0
     vocabulary: Literal["own", "keep", "parent_like"] = "own"
     new_rows: Literal["random", "composed"] = "random"
     consist_weight: PositiveFloat = 7.0
+    teacher: Lineage = ()
     teacher_dropout: bool = False
     divergence: Literal["js", "kl"] = "js"
     freeze_depth: Whole | None = None
@@ -75,6 +78,14 @@ class Recipe(Section):
     back_translation: bool = False
     back_translation_lines: Count | None = None
     back_translation_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    back_translation_rounds: Count = 1
+    back_translation_beam: Count = 5
+    back_translation_mark: bool = False
+    reverse_lineage: Lineage = ()
+    reverse_replay: Fraction = 0.0
+    self_consistency: NonNegativeFloat = 0.0
+    subword_dropout: Fraction = 0.0
+    average_with: tuple["Recipe", ...] = ()
     parent_training: ParentTraining = ParentTraining()
     child_training: ChildTraining = ChildTraining()
 
@@ -85,6 +96,9 @@ class Recipe(Section):
             for block, applies in _APPLIES.items()
             if name == block or name.startswith(f"{block}.")
         )
+
+    def sets(self, name: str) -> bool:
+        return name in self.model_fields_set
 
     def value(self, name: str) -> Any:
         return attrgetter(name)(self)
@@ -116,6 +130,20 @@ def _learns_from_references(recipe: Recipe) -> bool:
     return recipe.method != "tsft" or recipe.step2
 
 
+def _translates_back(recipe: Recipe) -> bool:
+    return _learns_from_references(recipe) and recipe.back_translation
+
+
+def _mixes_parents(recipe: Recipe) -> bool:
+    lineages = (recipe.lineage, recipe.teacher, recipe.reverse_lineage)
+    is_joint = any(len(members) > 1 for lineage in lineages for members in lineage)
+    return _trains_parents(recipe) and (is_joint or recipe.inherit == "all" or recipe.round_replay > 0)
+
+
+def _trains_parents(recipe: Recipe) -> bool:
+    return _transfers(recipe) or bool(_translates_back(recipe) and recipe.reverse_lineage)
+
+
 def _pretrains(recipe: Recipe) -> bool:
     return recipe.method == "scratch" and recipe.language_models != "none"
 
@@ -137,12 +165,15 @@ _APPLIES: Mapping[str, Callable[[Recipe], Any]] = {
     "lineage": _transfers,
     "parent_budget": _transfers,
     "collapse_repeats": _transliterates,
-    "oversampling": lambda r: _transfers(r) and any(len(members) > 1 for members in r.lineage),
+    "inherit": _has_later_rounds,
+    "round_replay": _has_later_rounds,
+    "oversampling": _mixes_parents,
     "round_vocabulary": _has_later_rounds,
     "round_ewc_strength": _has_later_rounds,
     "vocabulary": lambda r: r.method not in ("scratch", "tl"),
     "new_rows": lambda r: r.uses("vocabulary") and r.vocabulary != "keep",
     "consist_weight": lambda r: r.method == "consist",
+    "teacher": _has_teacher,
     "teacher_dropout": _has_teacher,
     "divergence": _has_teacher,
     "freeze_depth": lambda r: r.method == "tsft",
@@ -159,11 +190,19 @@ _APPLIES: Mapping[str, Callable[[Recipe], Any]] = {
     "language_model_weight": lambda r: _pretrains(r) and r.regulariser == "language_model",
     "replay": lambda r: _transfers(r) and _learns_from_references(r),
     "back_translation": _learns_from_references,
-    "back_translation_lines": lambda r: r.uses("back_translation") and r.back_translation,
-    "back_translation_share": lambda r: r.uses("back_translation_lines"),
-    "parent_training": lambda r: _transfers(r) or _pretrains(r),
+    "back_translation_lines": _translates_back,
+    "back_translation_share": _translates_back,
+    "back_translation_rounds": _translates_back,
+    "back_translation_beam": _translates_back,
+    "back_translation_mark": _translates_back,
+    "reverse_lineage": _translates_back,
+    "reverse_replay": lambda r: _translates_back(r) and (_transfers(r) or r.reverse_lineage),
+    "self_consistency": _learns_from_references,
+    "subword_dropout": _learns_from_references,
+    "child_training.reverse": _translates_back,
+    "parent_training": lambda r: _trains_parents(r) or _pretrains(r),
     "parent_training.later_rounds": _has_later_rounds,
-    "parent_training.reverse": lambda r: _has_teacher(r) or (_transfers(r) and r.back_translation),
+    "parent_training.reverse": lambda r: _has_teacher(r) or (_trains_parents(r) and r.back_translation),
     "parent_training.language_model": _pretrains,
     "child_training.step1": lambda r: r.method == "tsft",
     "child_training.step2": _two_steps,

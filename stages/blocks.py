@@ -1,6 +1,7 @@
 """The small stages that every method builds with."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..corpus.transliteration import Transliteration
 from ..spaces.study import Decoding
@@ -9,23 +10,35 @@ from .kinds import (
     Encoded,
     Fisher,
     LearntVocabulary,
+    Network,
     Pairs,
     Part,
     Sample,
     Text,
-    Training,
     Translation,
     Transliterated,
     Vocabulary,
 )
+
+_SAMPLED_COPIES = 16
 
 
 def encoded(text: Text, vocabulary: Vocabulary) -> Encoded:
     return Encoded(label=f"encode {text.label}", text=text, vocabulary=vocabulary)
 
 
-def part(pairs: Pairs, source: Vocabulary, target: Vocabulary, share: float = 1.0) -> Part:
-    return Part(source=encoded(pairs.source, source), target=encoded(pairs.target, target), share=share)
+def part(
+    pairs: Pairs, source: Vocabulary, target: Vocabulary, share: float = 1.0, *, marked: bool = False
+) -> Part:
+    sources = replace(encoded(pairs.source, source), marked=marked)
+    return Part(source=sources, target=encoded(pairs.target, target), share=share)
+
+
+def resampled(plain: Part, dropout: float) -> Part:
+    """Several copies of a part, each with its source split into pieces at random."""
+    assert plain.source
+    source = replace(plain.source, dropout=dropout, copies=_SAMPLED_COPIES)
+    return replace(plain, source=source, target=replace(plain.target, copies=_SAMPLED_COPIES))
 
 
 def learnt_vocabulary(name: str, texts: Iterable[Text], size: int) -> LearntVocabulary:
@@ -56,7 +69,7 @@ def transliterated(text: Text, transliteration: Transliteration | None) -> Text:
     )
 
 
-def translation(text: Text, decoding: Decoding, *models: Training) -> Translation:
+def translation(text: Text, decoding: Decoding, *models: Network) -> Translation:
     return Translation(
         label=f"translate with {models[0].label}",
         models=models,
@@ -67,7 +80,7 @@ def translation(text: Text, decoding: Decoding, *models: Training) -> Translatio
     )
 
 
-def anchor(model: Training, strength: float, *, weighted: bool = True) -> tuple[Anchor, ...]:
+def anchor(model: Network, strength: float, *, weighted: bool = True) -> tuple[Anchor, ...]:
     """The EWC term towards a model, or no term at strength 0."""
     fisher = Fisher(label=f"Fisher of {model.label}", model=model, valid=model.valid) if weighted else None
     return (Anchor(model, strength, fisher),) if strength else ()

@@ -1,7 +1,7 @@
 """What a stage will cost, from its description alone."""
 
 from .defaults import estimated_tokens
-from .kinds import EncoderDistillation, LanguageModelling, OutputDivergence, Training
+from .kinds import EncoderDistillation, LanguageModelling, OutputDivergence, SelfConsistency, Training
 from .stage import Stage
 
 _USUAL_PIECES = 4000
@@ -35,4 +35,5 @@ def flops(stage: Stage) -> float:
             per_token += 2 * (translator if isinstance(term, OutputDivergence) else encoder)
         elif isinstance(term, LanguageModelling):
             per_token += 6 * (term.layers * layer + output)
-    return float(per_token * target_tokens(stage))
+    passes = 2 if any(isinstance(term, SelfConsistency) for term in stage.terms) else 1
+    return float(passes * per_token * target_tokens(stage))

@@ -8,6 +8,8 @@ from ..spaces.study import ModelSize
 from .kinds import Role, Schedule, Text
 
 _PARENT_ROLES = ("parent", "later_rounds", "reverse", "language_model")
+# Batches this small let a model of NLLB-600M's shape fit in 16 GB.
+_FROM_PRETRAINED = {"batch_tokens": 1024, "learning_rate": 1e-4, "dropout": 0.1}
 
 
 def estimated_tokens(text: Text) -> int:
@@ -15,13 +17,17 @@ def estimated_tokens(text: Text) -> int:
 
 
 def schedule_for(
-    role: Role, recipe: Recipe, size: ModelSize, tokens: int, *, mixed: bool = False
+    role: Role, recipe: Recipe, size: ModelSize, tokens: int, *, mixed: bool = False, pretrained: bool = False
 ) -> Schedule:
     """`tokens` is the size of the target text. `mixed` says that a child trains on other data as well."""
     is_parent = role in _PARENT_ROLES
     block = recipe.parent_training if is_parent else recipe.child_training
     given = block.given() | getattr(block, role, block).given()
     defaults = _parent(role, size, tokens) if is_parent else _child(role, size, tokens, mixed)
+    if pretrained:
+        defaults |= _FROM_PRETRAINED | {
+            "max_steps": _in_hundreds(max(300, (2 if is_parent else 8) * tokens / 1024))
+        }
     settings = defaults | given
     if "max_steps" not in given:
         # Another batch size changes the number of steps, not how much text is seen.

@@ -6,13 +6,14 @@ from typing import Literal
 from ..corpus.transliteration import Transliteration
 from ..spaces.study import Decoding, ModelSize, Side
 from ..spaces.training import Decay, SelectBy
-from .stage import UNKEYED, Stage
+from .stage import UNKEYED, UNKEYED_AT_DEFAULT, Stage
 
 TEXT_FILE = "lines.txt"
 MODEL_FILE = "model.json"
 DECODING_FILE = "decoding.json"
 VECTORS_FILE = "vectors.npy"
 SUBWORDS_FILE = "subwords.model"
+ROWS_FILE = "rows.npy"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,7 +48,7 @@ class Transliterated(Text):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Translation(Text):
-    models: tuple["Training", ...]
+    models: tuple["Network", ...]
     text: Text
     decoding: Decoding
 
@@ -84,6 +85,10 @@ class LearntVocabulary(Vocabulary):
 class Encoded(Stage):
     text: Text
     vocabulary: Vocabulary
+    marked: bool = field(default=False, metadata=UNKEYED_AT_DEFAULT)
+    """Each sentence opens with a mark, by which the model can tell it from the child's own."""
+    dropout: float = field(default=0.0, metadata=UNKEYED_AT_DEFAULT)
+    copies: int = field(default=1, metadata=UNKEYED_AT_DEFAULT)
 
 
 @dataclass(frozen=True)
@@ -100,9 +105,11 @@ class Part:
 class Start:
     """The models whose weights a training starts from. All else starts random."""
 
-    models: tuple["Training", ...] = ()
+    models: tuple["Network", ...] = ()
     random_side: Side | None = None
     compose_rows: bool = False
+    averaged: bool = field(default=False, metadata=UNKEYED_AT_DEFAULT)
+    """Take the models' mean. Otherwise each one's weights replace those of the ones before it."""
 
 
 @dataclass(frozen=True)
@@ -120,15 +127,22 @@ class CrossEntropy:
 class OutputDivergence:
     """From the teacher's predictions, which it makes from each part's `teacher_source`."""
 
-    teacher: "Training"
+    teacher: "Network"
     divergence: Literal["js", "kl"]
     weight: float
     teacher_dropout: bool
 
 
 @dataclass(frozen=True)
+class SelfConsistency:
+    """The batch runs twice, with different dropout, and each pass is the other's teacher under KL."""
+
+    weight: float
+
+
+@dataclass(frozen=True)
 class EncoderDistillation:
-    teacher: "Training"
+    teacher: "Network"
     weight: float
     temperature: float
 
@@ -148,12 +162,12 @@ class LanguageModelling:
 class Anchor:
     """EWC towards the weights that came from `model`. Without a Fisher it is plain L2."""
 
-    model: "Training"
+    model: "Network"
     strength: float
     fisher: "Fisher | None"
 
 
-Term = CrossEntropy | OutputDivergence | EncoderDistillation | LanguageModelling | Anchor
+Term = CrossEntropy | OutputDivergence | SelfConsistency | EncoderDistillation | LanguageModelling | Anchor
 
 
 @dataclass(frozen=True)
@@ -176,29 +190,26 @@ class Schedule:
     # A term's own copy is what counts: a stage with no cross-entropy ignores it.
     label_smoothing: float = field(default=0.1, metadata=UNKEYED)
     workers: int | None = field(default=None, metadata=UNKEYED)
+    gpu_share: float | None = field(default=None, metadata=UNKEYED)
+    cores: int | None = field(default=None, metadata=UNKEYED)
+    checkpoint_seconds: float | None = field(default=None, metadata=UNKEYED)
 
 
-Role = Literal["parent", "later_rounds", "reverse", "language_model", "child", "step1", "step2", "scratch"]
+Role = Literal[
+    "parent", "later_rounds", "reverse", "language_model", "child", "step1", "step2", "scratch", "average"
+]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Training(Stage):
-    role: Role = field(metadata=UNKEYED)
+class Network(Stage):
+    """Any stage that makes a model."""
+
     size: ModelSize
     languages: tuple[str, str]
     source_vocabulary: Vocabulary
     target_vocabulary: Vocabulary
     """The two sides share one table of embeddings if they share a vocabulary."""
-    mixture: tuple[Part, ...]
-    """An epoch is one pass over the first part."""
     valid: tuple[Pairs, ...]
-    terms: tuple[Term, ...]
-    schedule: Schedule
-    seed: int
-    start: Start = field(default_factory=Start)
-    frozen: Frozen = field(default_factory=Frozen)
-    language_model: Side | None = None
-    """The one side that the model has, if it is no translator."""
     transliteration: Transliteration | None = None
     """What the saved model applies to its input. The mixture and `valid` have had it already."""
 
@@ -207,8 +218,44 @@ class Training(Stage):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Pretrained(Network):
+    """A model that was trained elsewhere, in our layout. Its vocabularies say which of its rows is whose."""
+
+    digest: str
+    parent: str = field(metadata=UNKEYED)
+    place: str = field(metadata=UNKEYED)
+    """A folder, or a name on the Hugging Face hub."""
+    revision: str | None = field(metadata=UNKEYED)
+    licences: tuple[tuple[str, str], ...]
+    """By the name of the model that each came with."""
+    child_vocabularies: tuple[Vocabulary, Vocabulary] = field(metadata=UNKEYED)
+    """The same pieces, with the language tags of the child's pair."""
+
+    def for_child(self, source: Vocabulary, target: Vocabulary) -> tuple[Vocabulary, Vocabulary]:
+        own_source, own_target = self.child_vocabularies
+        return (
+            own_source if source == self.source_vocabulary else source,
+            own_target if target == self.target_vocabulary else target,
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training(Network):
+    role: Role = field(metadata=UNKEYED)
+    mixture: tuple[Part, ...]
+    """An epoch is one pass over the first part."""
+    terms: tuple[Term, ...]
+    schedule: Schedule
+    seed: int
+    start: Start = field(default_factory=Start)
+    frozen: Frozen = field(default_factory=Frozen)
+    language_model: Side | None = None
+    """The one side that the model has, if it is no translator."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fisher(Stage):
-    model: Training
+    model: Network
     valid: tuple[Pairs, ...]
 
 
@@ -216,7 +263,7 @@ class Fisher(Stage):
 class Representations(Stage):
     """The decoder's mean state over each of the first target sentences, given its source."""
 
-    model: Training
+    model: Network
     pairs: Pairs
     sentences: int = 200
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..corpus.transliteration import Transliteration
 from ..spaces.recipe import Member, Recipe, Round, lineage_name
 from .blocks import anchor, learnt_vocabulary, part, sample, transliterated
 from .defaults import estimated_tokens, schedule_for
-from .kinds import CrossEntropy, Pairs, Role, Start, Training, Vocabulary
+from .kinds import CrossEntropy, Network, Pairs, Pretrained, Role, Start, Training, Vocabulary
 from .task import Corpus, Task
 
 
@@ -19,6 +20,12 @@ class Used:
     train: Pairs
     valid: Pairs
     transliteration: Transliteration | None
+
+
+class Share(NamedTuple):
+    pairs: Pairs
+    share: float
+    marked: bool = False
 
 
 def use(task: Task, recipe: Recipe, member: Member) -> Used:
@@ -36,8 +43,11 @@ def use(task: Task, recipe: Recipe, member: Member) -> Used:
     return Used(replace(corpus, train=cut), train, valid, latin)
 
 
-def round_corpora(task: Task, recipe: Recipe, members: Round) -> list[Used]:
+def corpora_of(task: Task, recipe: Recipe, rounds: Sequence[Round]) -> list[Used]:
     """Largest first, so that the order in which a joint round is written doesn't matter."""
+    members = dict.fromkeys(
+        member for each in rounds for member in each if member.parent not in task.pretrained
+    )
     used = [use(task, recipe, member) for member in members]
     return sorted(
         used, key=lambda each: (-each.train.source.lines, each.original.language, each.train.source.key)
@@ -50,8 +60,14 @@ def shares(corpora: Sequence[Used], oversampling: float) -> list[float]:
     return [weight / sum(weights) for weight in weights]
 
 
+def replayed(task: Task, recipe: Recipe, corpora: Sequence[Used], share: float) -> list[Share]:
+    """Where their target is another language, a mark on the source tells the model so."""
+    weighted = zip(corpora, shares(corpora, recipe.oversampling), strict=True)
+    return [Share(each.train, share * own, task.shared_side == "source") for each, own in weighted]
+
+
 def vocabularies(
-    task: Task, other: Vocabulary, previous: Training | None, tied: bool
+    task: Task, other: Vocabulary, previous: Network | None, tied: bool
 ) -> tuple[Vocabulary, Vocabulary]:
     """The source and target vocabularies, given that of the side which isn't shared."""
     shared = previous.vocabulary(task.shared_side) if previous else other if tied else task.shared_vocabulary
@@ -70,39 +86,45 @@ def languages(task: Task, corpora: Sequence[Used]) -> tuple[str, str]:
     return (other, task.shared_language) if task.shared_side == "target" else (task.shared_language, other)
 
 
-def plan_rounds(task: Task, recipe: Recipe) -> list[Training]:
-    rounds: list[Training] = []
-    for count, members in enumerate(recipe.lineage, start=1):
-        name = lineage_name(recipe.lineage[:count])
-        corpora = round_corpora(task, recipe, members)
-        rounds.append(_plan_round(task, recipe, name, corpora, rounds[-1] if rounds else None))
+def plan_rounds(task: Task, recipe: Recipe) -> list[Network]:
+    rounds: list[Network] = []
+    for members in recipe.lineage:
+        rounds.append(task.pretrained.get(members[0].parent) or _plan_round(task, recipe, rounds))
     return rounds
 
 
-def _plan_round(
-    task: Task, recipe: Recipe, name: str, corpora: list[Used], previous: Training | None
-) -> Training:
+def _plan_round(task: Task, recipe: Recipe, earlier: Sequence[Network]) -> Training:
+    lineage, previous = recipe.lineage[: len(earlier) + 1], earlier[-1] if earlier else None
+    name, corpora = lineage_name(lineage), corpora_of(task, recipe, lineage[-1:])
+    again = corpora_of(task, recipe, lineage[:-1]) if recipe.round_replay else []
     tied = recipe.tied_embeddings and previous is None
-    if previous and recipe.round_vocabulary == "keep":
+    pretrained = any(isinstance(each, Pretrained) for each in earlier)
+    if previous and (
+        recipe.round_vocabulary == "keep" or (pretrained and not recipe.sets("round_vocabulary"))
+    ):
         other = previous.vocabulary(task.other_side)
     else:
-        sizes = task.vocabulary_sizes
-        size = sizes.joint if len(corpora) > 1 else sizes.parent
-        other = own_vocabulary(task, name.rpartition(">")[2], corpora, size, tied=tied)
+        size = task.vocabulary_sizes.joint if len(corpora + again) > 1 else task.vocabulary_sizes.parent
+        other = own_vocabulary(task, name.rpartition(">")[2], corpora + again, size, tied=tied)
     source, target = vocabularies(task, other, previous, tied)
     role: Role = "reverse" if task.backwards else "later_rounds" if previous else "parent"
-    schedule = schedule_for(
-        role, recipe, task.size, sum(estimated_tokens(each.train.target) for each in corpora)
+    model_size = previous.size if previous else task.size
+    tokens = sum(estimated_tokens(each.train.target) for each in corpora)
+    schedule = schedule_for(role, recipe, model_size, tokens, pretrained=pretrained)
+    left, weighted = (
+        1 - recipe.round_replay * bool(again),
+        zip(corpora, shares(corpora, recipe.oversampling), strict=True),
     )
-    weighted = zip(corpora, shares(corpora, recipe.oversampling), strict=True)
+    mixture = [Share(each.train, left * share) for each, share in weighted]
+    mixture += replayed(task, recipe, again, recipe.round_replay)
     return Training(
         label=f"{'reverse ' * task.backwards}parent {name}",
         role=role,
-        size=task.size,
+        size=model_size,
         languages=languages(task, corpora),
         source_vocabulary=source,
         target_vocabulary=target,
-        mixture=tuple(part(each.train, source, target, share) for each, share in weighted),
+        mixture=tuple(part(each.pairs, source, target, each.share, marked=each.marked) for each in mixture),
         valid=tuple(each.valid for each in corpora),
         terms=(
             CrossEntropy(schedule.label_smoothing),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..spaces.nested import Settings, nest
 from ..spaces.recipe import Recipe
-from .kinds import Fisher, Scores, Training, Translation
+from .kinds import Fisher, Network, Scores, Training, Translation
 from .methods import plan, scores
 from .stage import Stage, graph
 from .task import Task
@@ -28,4 +28,4 @@ class Plan:
     @cached_property
     def main_stages(self) -> list[Stage]:
         """Those worth showing: not the vocabularies and the encoding between them."""
-        return [stage for stage in graph([self.model]) if isinstance(stage, Training | Fisher | Translation)]
+        return [stage for stage in graph([self.model]) if isinstance(stage, Network | Fisher | Translation)]

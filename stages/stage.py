@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 UNKEYED = {"keyed": False}
 """Metadata of a field that can't change what the stage makes."""
+UNKEYED_AT_DEFAULT = {"keyed": "unless default"}
+"""Metadata of a field that a released kind gains: the stages in users' stores keep their keys."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,7 +66,8 @@ def graph(goals: Iterable[Stage]) -> list[Stage]:
 
 def _keyed_fields(value: Any) -> Iterator[tuple[str, Any]]:
     for each in fields(value):
-        if each.metadata.get("keyed", True):
+        keyed = each.metadata.get("keyed", True)
+        if keyed is True or (keyed and getattr(value, each.name) != each.default):
             yield each.name, getattr(value, each.name)
 
 

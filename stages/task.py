@@ -1,10 +1,10 @@
 """A study's cleaned data, as the texts that plans refer to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..spaces.study import Decoding, ModelSize, Side, VocabularySizes
-from .kinds import Pairs, Text, Vocabulary
+from .kinds import Pairs, Pretrained, Text, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,9 @@ class Task:
     seed: int
     bertscore_model: str | None = None
     backwards: bool = False
+    pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
+    pretrained_backwards: Mapping[str, Pretrained] = field(default_factory=dict)
+    """For those of them that can translate the other way."""
 
     @property
     def other_side(self) -> Side:
@@ -51,4 +54,6 @@ class Task:
             child=self.child.reversed(),
             parents={name: corpus.reversed() for name, corpus in self.parents.items()},
             backwards=not self.backwards,
+            pretrained=self.pretrained_backwards,
+            pretrained_backwards=self.pretrained,
         )

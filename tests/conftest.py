@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 import toy
 
 from forebear.search import train
@@ -8,6 +9,9 @@ from forebear.tracking.database import PRIVATE
 
 # Tests that import MLflow themselves must keep it quiet as the product does.
 os.environ.update(PRIVATE)
+# With no GPU, Triton's interpreter runs our kernels on the CPU.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 for inherited in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(inherited, None)
 

@@ -4,28 +4,30 @@ from collections.abc import Callable
 
 import torch
 
-_WARM_UP_CALLS = 2
+from ..model.hardware import side_stream
 
 
 def replayed(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """`work` must read and write the same tensors at every call, and never wait for the GPU."""
-    return _Replayed(work) if device.type == "cuda" else work
+    stream = side_stream(device, "steps", urgent=True)
+    return _Replayed(work, stream) if stream else work
 
 
 class _Replayed:
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work, self._calls = work, 0
-        self._stream = torch.cuda.Stream()
+    def __init__(self, work: Callable[[], None], stream: torch.cuda.Stream) -> None:
+        self._work, self._stream, self._warm = work, stream, False
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self) -> None:
-        if self._calls < _WARM_UP_CALLS:
-            # These are real steps. Libraries set themselves up in them, on the stream that will be captured.
+        if not self._warm:
+            # A real step. Libraries set themselves up in it, on the stream that will be captured.
             self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                self._work()
-            torch.cuda.current_stream().wait_stream(self._stream)
-            self._calls += 1
+            try:
+                with torch.cuda.stream(self._stream):
+                    self._work()
+            finally:
+                torch.cuda.current_stream().wait_stream(self._stream)
+            self._warm = True
             return
         if self._graph is None:
             graph = torch.cuda.CUDAGraph()

@@ -7,8 +7,11 @@ from functools import partial
 from itertools import islice
 from math import ceil, isfinite
 
+import torch
 from torch import Tensor
 
+from ..model.hardware import side_stream
+from ..model.transformer import Transformer
 from ..stages.events import DivergedError, Progress, Report
 from ..stages.kinds import Schedule
 from .batches import Batch
@@ -16,11 +19,14 @@ from .checkpoints import Checkpoint, State
 from .optimiser import Optimiser
 from .ranks import Ranks
 from .step import Step
+from .stopwatch import Stopwatch
 
 _REPORT_EVERY = 20
+_QUEUED_STEPS = 400
 _VALIDATIONS = 10
-Validate = Callable[[], dict[str, float]]
-"""Scores the optimiser's current weights."""
+# Above this, a second copy of the weights would cost much memory and save little of the time.
+_MOST_WEIGHTS_TO_OVERLAP = 200_000_000
+Validate = Callable[[Transformer], dict[str, float]]
 
 
 @dataclass
@@ -31,6 +37,7 @@ class History:
     target_tokens: int = 0
     step_seconds: float = 0.0
     validation_seconds: float = 0.0
+    """The time for which validation kept the steps waiting."""
 
 
 def learning_rate(schedule: Schedule, step: int, total: int) -> float:
@@ -44,6 +51,8 @@ def learning_rate(schedule: Schedule, step: int, total: int) -> float:
 
 
 class Loop:
+    """On a GPU, a checkpoint is validated while the steps after it run: its time goes mostly to Python."""
+
     def __init__(
         self,
         optimiser: Optimiser,
@@ -57,6 +66,14 @@ class Loop:
         self._validate, self._ranks, self._report = validate, ranks, report
         self._history = History()
         self._kept: list[tuple[dict[str, float], Tensor]] = []
+        self._unscored: tuple[dict[str, float], Tensor] | None = None
+        self._device = optimiser.weights.device
+        self._overlaps = (
+            self._device.type == "cuda"
+            and ranks.count == 1
+            and schedule.patience is None
+            and len(optimiser.weights) <= _MOST_WEIGHTS_TO_OVERLAP
+        )
 
     def run(self, batches: Iterator[Batch], total: int, checkpoint: Checkpoint) -> History:
         """Train, and leave the optimiser holding the best weights. Those of step 0 compete too."""
@@ -64,17 +81,19 @@ class Loop:
             self._restore(state)
             batches = islice(batches, self._history.steps, None)
         else:
-            self._validate_and_keep(total, {})
-        history, schedule = self._history, self._schedule
-        every = schedule.valid_every or max(1, ceil(total / _VALIDATIONS))
-        while history.steps < total and not self._out_of_patience():
-            first, last = history.steps, min(history.steps + every, total)
-            self._optimiser.loss_sum.zero_()
-            while history.steps < last:
-                self._train(batches, min(history.steps + _REPORT_EVERY, last), total)
-            self._validate_and_keep(total, {"train_loss": float(self._optimiser.loss_sum) / (last - first)})
-            if self._ranks.rank == 0 and checkpoint.due and last < total:
+            self._set_aside({})
+        history = self._history
+        every = self._schedule.valid_every or max(1, ceil(total / _VALIDATIONS))
+        while history.steps < total:
+            saves = self._ranks.rank == 0 and history.steps > 0 and checkpoint.due
+            if saves or not self._overlaps:
+                self._validate_and_keep(total)
+            if self._out_of_patience():
+                break
+            if saves:
                 checkpoint.save(self._state())
+            self._train(batches, min(history.steps + every, total), total)
+        self._validate_and_keep(total)
         self._settle()
         return history
 
@@ -91,35 +110,61 @@ class Loop:
             tensor.copy_(tensors[name])
         self._optimiser.load(tensors["weights"])
 
-    def _train(self, batches: Iterator[Batch], until: int, total: int) -> None:
-        history, started = self._history, time.perf_counter()
-        numbers = range(history.steps + 1, until + 1)
-        self._optimiser.skipped.zero_()
-        for number in numbers:
+    def _train(self, batches: Iterator[Batch], last: int, total: int) -> None:
+        history, stopwatch = self._history, Stopwatch(self._device)
+        first = checked = history.steps
+        self._optimiser.loss_sum.zero_()
+        for number in range(first + 1, last + 1):
             batch = next(batches)
             self._step(number, batch, learning_rate(self._schedule, number, total))
             history.target_tokens += batch.target_tokens
-        # Reading it waits for the GPU, so the clock below sees finished work.
-        if float(self._optimiser.skipped) > max(1, len(numbers) / 2):
-            raise DivergedError(f"the loss stopped being finite by step {until}. Lower the learning rate.")
-        history.steps = until
-        history.step_seconds += time.perf_counter() - started
-        self._ranks.ask_first(partial(self._report, Progress(until, total)))
+            if number % _REPORT_EVERY == 0 or number == last:
+                # The check waits for the GPU, which near the end must have steps queued for the overlap.
+                if number < last - _QUEUED_STEPS or not self._overlaps:
+                    self._check_finite(checked, number)
+                    checked = number
+                self._ranks.ask_first(partial(self._report, Progress(number, total)))
+        stopwatch.stop()
+        with torch.cuda.stream(side_stream(self._device, "validation")):
+            validating = self._validate_and_keep(total)
+        seconds = stopwatch.seconds()
+        history.steps, history.step_seconds = last, history.step_seconds + seconds
+        history.validation_seconds -= min(validating, max(0, seconds - stopwatch.queueing_seconds))
+        self._check_finite(checked, last)
+        self._set_aside({"train_loss": float(self._optimiser.loss_sum) / (last - first)})
 
-    def _validate_and_keep(self, total: int, training: dict[str, float]) -> None:
-        point = {"step": self._history.steps, **training, **self._scores()}
+    def _check_finite(self, since: int, step: int) -> None:
+        if float(self._optimiser.skipped) > max(1, (step - since) / 2):
+            raise DivergedError(f"the loss stopped being finite by step {step}. Lower the learning rate.")
+        self._optimiser.skipped.zero_()
+
+    def _set_aside(self, training: dict[str, float]) -> None:
+        weights = self._optimiser.weights
+        if self._overlaps:
+            weights = weights.clone()
+            torch.cuda.current_stream().synchronize()
+        self._unscored = {"step": self._history.steps, **training}, weights
+
+    def _validate_and_keep(self, total: int) -> float:
+        """Scores the checkpoint that waits for it, if one does. Returns the seconds that this took."""
+        if not self._unscored:
+            return 0.0
+        (point, weights), self._unscored, before = self._unscored, None, self._history.validation_seconds
+        point |= self._scores(weights)
         self._history.curve.append(point)
-        self._kept.append((point, self._optimiser.weights.to("cpu", copy=True)))
-        self._kept.sort(key=lambda kept: self._merit(kept[0]), reverse=True)
-        del self._kept[self._schedule.average_checkpoints :]
-        self._ranks.ask_first(partial(self._report, Progress(self._history.steps, total, point)))
+        most = self._schedule.average_checkpoints
+        if len(self._kept) < most or self._merit(point) > self._merit(self._kept[-1][0]):
+            self._kept[most - 1 :] = [(point, weights if self._overlaps else weights.to("cpu", copy=True))]
+            self._kept.sort(key=lambda kept: self._merit(kept[0]), reverse=True)
+        self._ranks.ask_first(partial(self._report, Progress(int(point["step"]), total, point)))
+        return self._history.validation_seconds - before
 
-    def _scores(self) -> dict[str, float]:
+    def _scores(self, weights: Tensor) -> dict[str, float]:
         started = time.perf_counter()
-        scores = self._ranks.ask_first(self._validate)
+        scores = self._ranks.ask_first(lambda: self._validate(self._optimiser.model_on(weights)))
         self._history.validation_seconds += time.perf_counter() - started
         if not isfinite(scores["loss"]):
-            raise DivergedError(f"the validation loss isn't finite at step {self._history.steps}.")
+            raise DivergedError(f"the validation loss isn't finite by step {self._history.steps}.")
         return scores
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:
@@ -128,16 +173,24 @@ class Loop:
         return (-scores["loss"] if select_by == "loss" else scores[select_by], -scores["loss"])
 
     def _out_of_patience(self) -> bool:
+        if self._schedule.patience is None:
+            return False
         since_best = sum(point["step"] > self._kept[0][0]["step"] for point in self._history.curve)
-        return self._schedule.patience is not None and since_best >= self._schedule.patience
+        return since_best >= self._schedule.patience
 
     def _settle(self) -> None:
         """The mean of the best checkpoints wins if it validates better than the best alone."""
         best, weights = self._kept[0]
         if len(self._kept) > 1:
-            mean = sum((each for _, each in self._kept[1:]), start=weights) / len(self._kept)
+            mean = sum((each.to(weights.device) for _, each in self._kept[1:]), start=weights) / len(
+                self._kept
+            )
             self._optimiser.load(mean)
-            averaged = {"step": best["step"], "averaged": len(self._kept), **self._scores()}
+            averaged = {
+                "step": best["step"],
+                "averaged": len(self._kept),
+                **self._scores(self._optimiser.weights),
+            }
             if self._merit(averaged) > self._merit(best):
                 best, weights = averaged, mean
         self._optimiser.load(weights)

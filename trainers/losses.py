@@ -5,6 +5,7 @@ several float32 copies of the logits, which are the largest tensors of a step.
 """
 
 from collections.abc import Callable
+from importlib import import_module
 from math import log
 from typing import Any
 
@@ -18,6 +19,11 @@ Criterion = Callable[[Tensor, slice], tuple[Tensor, Tensor]]
 """The logits of a slice of the positions, to each position's loss and its gradient by those logits."""
 _LOGITS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
 _FEWEST_POSITIONS = 256
+
+
+def term_kernels(*, fused: bool) -> Any:
+    """The module whose `cross_entropy`, `divergence` and `pull` to use."""
+    return import_module(".fused_terms" if fused else ".losses", __package__)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -35,14 +41,27 @@ def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Ten
     return loss.squeeze(1), probabilities
 
 
-def kl_divergence(logits: Tensor, teacher_logits: Tensor) -> tuple[Tensor, Tensor]:
+def divergence(logits: Tensor, teacher_logits: Tensor, kind: str, weight: float) -> tuple[Tensor, Tensor]:
+    losses, gradient = (_js if kind == "js" else _kl)(logits, teacher_logits)
+    return weight * losses, gradient.to(logits.dtype).mul_(weight)
+
+
+def pull(gradient: Tensor, weights: Tensor, origin: Tensor, stiffness: Tensor) -> Tensor:
+    """Adds EWC's gradient, and returns its penalty."""
+    drift = weights - origin
+    force = drift * stiffness
+    gradient += force
+    return force.dot(drift) / 2
+
+
+def _kl(logits: Tensor, teacher_logits: Tensor) -> tuple[Tensor, Tensor]:
     """KL(teacher ‖ student)."""
     student, teacher = (each.log_softmax(-1, dtype=torch.float32) for each in (logits, teacher_logits))
     wanted = teacher.exp()
     return torch.linalg.vecdot(wanted, teacher - student), student.exp_().sub_(wanted)
 
 
-def js_divergence(logits: Tensor, teacher_logits: Tensor) -> tuple[Tensor, Tensor]:
+def _js(logits: Tensor, teacher_logits: Tensor) -> tuple[Tensor, Tensor]:
     student, teacher = (each.log_softmax(-1, dtype=torch.float32) for each in (logits, teacher_logits))
     predicted, wanted = student.exp(), teacher.exp()
     middle = (predicted + wanted).clamp_(min=1e-37).log_().sub_(log(2))
@@ -65,11 +84,12 @@ def encoder_distillation(
 def projected_loss(
     states: Tensor, table: Tensor, bias: Tensor | None, weights: Tensor, criterion: Criterion
 ) -> Tensor:
-    """Project [..., width] states on the vocabulary and apply the criterion, a few positions at a time."""
-    if not torch.is_grad_enabled():
-        table, bias = table.detach(), None if bias is None else bias.detach()
+    """Project [..., width] states on the vocabulary and apply the criterion, a few positions at a time.
+
+    The table's gradient is added to its `.grad` at once, so the result must enter the loss unscaled.
+    """
     apply: Callable[..., Tensor] = _ProjectedLoss.apply
-    return apply(states.flatten(0, -2), table, bias, weights.flatten(), criterion)
+    return apply(states.flatten(0, -2), (table, bias), weights.flatten(), criterion)
 
 
 class _ProjectedLoss(torch.autograd.Function):
@@ -77,31 +97,29 @@ class _ProjectedLoss(torch.autograd.Function):
     def forward(
         context: Any,
         states: Tensor,
-        table: Tensor,
-        bias: Tensor | None,
+        output: tuple[Tensor, Tensor | None],
         weights: Tensor,
         criterion: Criterion,
     ) -> Tensor:
-        for_states, for_table, for_bias, *_ = context.needs_input_grad
-        losses = torch.empty_like(weights)
-        context.gradients = by_states, by_table, by_bias = [
-            torch.zeros_like(tensor) if wanted and tensor is not None else None
-            for tensor, wanted in ((states, for_states), (table, for_table), (bias, for_bias))
-        ]
+        (table, bias), losses = output, torch.empty_like(weights)
+        context.by_states = by_states = torch.empty_like(states)
         at_once = max(_FEWEST_POSITIONS, _LOGITS_AT_ONCE[states.device.type] // len(table) // 64 * 64)
         for start in range(0, len(states), at_once):
             positions = slice(start, start + at_once)
-            losses[positions], gradient = criterion(kernels.linear(states[positions], table, bias), positions)
+            losses[positions], gradient = criterion(
+                kernels.project(states[positions], table, bias), positions
+            )
+            if not context.needs_input_grad[0]:
+                continue
             # The weights go on the narrow side of each product, not on the vocabulary-wide gradient.
-            gradient, scale = gradient.to(states.dtype), weights[positions, None].to(states.dtype)
-            if by_states is not None:
-                torch.mul(gradient @ table, scale, out=by_states[positions])
-            if by_table is not None:
-                by_table.addmm_(gradient.T, states[positions] * scale)
-            if by_bias is not None:
-                by_bias.addmv_(gradient.T, scale.squeeze(1))
+            scale = weights[positions, None].to(states.dtype)
+            torch.mul(gradient @ table, scale, out=by_states[positions])
+            if table.grad is not None:
+                kernels.add_product(table.grad, gradient.T, states[positions] * scale)
+            if bias is not None and bias.grad is not None:
+                bias.grad += (scale.T @ gradient).squeeze(0)
         return losses.dot(weights)
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return (*(None if each is None else each * upstream for each in context.gradients), None, None)
+        return context.by_states, None, None, None

@@ -1,6 +1,6 @@
 """A stage's loss terms, applied to a batch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -9,7 +9,14 @@ from torch import Tensor
 from ..model import kernels
 from ..model.architecture import NO_DROPOUT, Dropouts
 from ..model.transformer import Rows, Transformer
-from ..stages.kinds import CrossEntropy, EncoderDistillation, LanguageModelling, OutputDivergence, Term
+from ..stages.kinds import (
+    CrossEntropy,
+    EncoderDistillation,
+    LanguageModelling,
+    OutputDivergence,
+    SelfConsistency,
+    Term,
+)
 from . import losses
 from .batches import SOURCE, TARGET, TEACHER_SOURCE
 
@@ -28,13 +35,12 @@ class Objective:
     dropouts: Dropouts = NO_DROPOUT
     teachers: Mapping[Term, Transformer] = field(default_factory=dict)
     teacher_dropouts: Dropouts = NO_DROPOUT
-    cross_entropy: Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]] = losses.cross_entropy
-    divergences: Mapping[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = field(
-        default_factory=lambda: {"js": losses.js_divergence, "kl": losses.kl_divergence}
-    )
 
     def __call__(self, model: Transformer, columns: Columns, per_token: Tensor | float) -> Tensor:
         """`per_token` is 1 over the global batch's count of target tokens."""
+        if any(isinstance(term, SelfConsistency) for term in self.terms):
+            columns = {name: Rows(*(each.repeat(2, 1) for each in rows)) for name, rows in columns.items()}
+            per_token = per_token / 2
 
         def weights(column: str) -> Tensor:
             return (columns[column].segments > 0) * per_token
@@ -43,7 +49,7 @@ class Objective:
         if SOURCE in columns:
             memory = model.encode(columns[SOURCE], self.dropouts)
             states = model.decode(columns[TARGET], memory, columns[SOURCE], self.dropouts)
-            criterion = self._on_output(columns)
+            criterion = self._on_output(model, states, columns)
             parts.append(
                 losses.projected_loss(
                     states, model.target_embedding, model.output_bias, weights(TARGET), criterion
@@ -59,20 +65,26 @@ class Objective:
             elif isinstance(term, LanguageModelling):
                 text = columns[monolingual_column(term)]
                 states = model.continue_text(term.side, text, term.layers, self.dropouts)
-                criterion = self._next_word(text, term.smoothing)
+                criterion = _next_word(text, term.smoothing)
                 weighted = term.weight * weights(monolingual_column(term))
                 parts.append(losses.projected_loss(states, model.table(term.side), None, weighted, criterion))
         return torch.stack(parts).sum()
 
-    def _on_output(self, columns: Columns) -> losses.Criterion:
+    def _on_output(self, model: Transformer, states: Tensor, columns: Columns) -> losses.Criterion:
         """The terms on the translator's predictions as one criterion, so that they share one projection."""
-        first, *others = (
-            self._next_word(columns[TARGET], term.smoothing)
-            if isinstance(term, CrossEntropy)
-            else self._imitation(term, columns)
-            for term in self.terms
-            if isinstance(term, CrossEntropy | OutputDivergence)
-        )
+        criteria = []
+        for term in self.terms:
+            if isinstance(term, CrossEntropy):
+                criteria.append(_next_word(columns[TARGET], term.smoothing))
+            elif isinstance(term, OutputDivergence):
+                teacher, source = self.teachers[term], columns[TEACHER_SOURCE]
+                dropouts = self.teacher_dropouts if term.teacher_dropout else NO_DROPOUT
+                taught = teacher.decode(columns[TARGET], teacher.encode(source, dropouts), source, dropouts)
+                criteria.append(_imitation(teacher, taught, term.divergence, term.weight))
+            elif isinstance(term, SelfConsistency):
+                other_pass = states.detach().roll(len(states) // 2, 0)
+                criteria.append(_imitation(model, other_pass, "kl", term.weight))
+        first, *others = criteria
 
         def together(logits: Tensor, positions: slice) -> tuple[Tensor, Tensor]:
             loss, gradient = first(logits, positions)
@@ -83,20 +95,17 @@ class Objective:
 
         return together
 
-    def _next_word(self, text: Rows, smoothing: float) -> losses.Criterion:
-        labels = text.tokens.flatten()
-        return lambda logits, positions: self.cross_entropy(logits, labels[positions], smoothing)
 
-    def _imitation(self, term: OutputDivergence, columns: Columns) -> losses.Criterion:
-        teacher, source = self.teachers[term], columns[TEACHER_SOURCE]
-        dropouts = self.teacher_dropouts if term.teacher_dropout else NO_DROPOUT
-        states = teacher.decode(columns[TARGET], teacher.encode(source, dropouts), source, dropouts).flatten(
-            0, 1
-        )
+def _next_word(text: Rows, smoothing: float) -> losses.Criterion:
+    labels, terms = text.tokens.flatten(), losses.term_kernels(fused=kernels.thread.fusion is not None)
+    return lambda logits, positions: terms.cross_entropy(logits, labels[positions], smoothing)
 
-        def criterion(logits: Tensor, positions: slice) -> tuple[Tensor, Tensor]:
-            taught = kernels.linear(states[positions], teacher.target_embedding, teacher.output_bias)
-            loss, gradient = self.divergences[term.divergence](logits, taught)
-            return (loss, gradient) if term.weight == 1 else (term.weight * loss, gradient.mul_(term.weight))
 
-        return criterion
+def _imitation(teacher: Transformer, states: Tensor, divergence: str, weight: float) -> losses.Criterion:
+    flat, terms = states.flatten(0, 1), losses.term_kernels(fused=kernels.thread.fusion is not None)
+    return lambda logits, positions: terms.divergence(
+        logits,
+        kernels.project(flat[positions], teacher.target_embedding, teacher.output_bias),
+        divergence,
+        weight,
+    )

@@ -10,6 +10,7 @@ from torch.optim.adamw import adamw
 
 from ..model.lanes import in_lanes, lane_count
 from ..model.transformer import Transformer, Weights
+from .losses import term_kernels
 
 T = TypeVar("T")
 
@@ -17,8 +18,8 @@ T = TypeVar("T")
 class Optimiser:
     """Frozen weights stay outside the buffer, where neither decay nor momentum can reach them.
 
-    `master` is the float32 model. `working` computes the gradients, on a bfloat16 copy that is refreshed
-    once a step. One buffer makes that copy, clipping, AdamW and the all-reduce one operation each.
+    Gradients are computed on a bfloat16 copy that is refreshed once a step. One buffer makes that copy,
+    clipping, AdamW and the all-reduce one operation each.
     """
 
     def __init__(
@@ -30,17 +31,18 @@ class Optimiser:
         stiffness: Weights | None = None,
         weight_decay: float = 0.0,
         clip_norm: float = 0.0,
+        fused: bool = False,
     ) -> None:
         """`stiffness` is EWC's strength × Fisher, for each weight. It pulls towards `start`."""
         initial = start.state_dict()
-        self._shapes = {name: weight.shape for name, weight in initial.items() if name not in frozen}
+        self._architecture, self.fused = start.shape, fused
+        # The output bias goes last, so that a vocabulary's odd size misaligns nothing after it.
+        trained = sorted((name for name in initial if name not in frozen), key="output_bias".__eq__)
+        self._shapes = {name: initial[name].shape for name in trained}
+        self._frozen = {name: initial[name] for name in frozen}
         self._weight_decay, self._clip_norm = weight_decay, clip_norm
         self.weights = self._flatten(initial)
         self._copy = self.weights.to(dtype)
-        self.master = Transformer.from_weights(start.shape, initial | self.unflatten(self.weights))
-        still = {name: initial[name].to(dtype) for name in frozen}
-        self.working = Transformer.from_weights(start.shape, still | self.unflatten(self._copy))
-        self._trained = [self.working.get_parameter(name).requires_grad_() for name in self._shapes]
 
         # The loss rides at the end, so that ranks need one all-reduce.
         self.gradient_and_loss = self.weights.new_zeros(len(self.weights) + 1)
@@ -52,6 +54,23 @@ class Optimiser:
         self.loss_sum = self.weights.new_zeros(())
         self.skipped = self.weights.new_zeros(())
 
+    def model_on(self, flat: Tensor) -> Transformer:
+        """A model on views of these weights, and on the frozen ones."""
+        frozen = {name: weight.to(flat.dtype) for name, weight in self._frozen.items()}
+        return Transformer.from_weights(self._architecture, frozen | self.unflatten(flat))
+
+    def working_model(self, *, first: bool) -> tuple[Transformer, Tensor]:
+        """A model for one lane, and the flat buffer that its backward pass adds to."""
+        is_direct = first and (self.fused or self._copy is self.weights)
+        gradient = (
+            self.gradient if is_direct else torch.empty_like(self.gradient if self.fused else self._copy)
+        )
+        model = self.model_on(self._copy)
+        for name, view in self.unflatten(gradient).items():
+            weight = model.get_parameter(name).requires_grad_()
+            weight.grad_dtype, weight.grad = view.dtype, view
+        return model, gradient
+
     def unflatten(self, flat: Tensor) -> Weights:
         views = flat.split([shape.numel() for shape in self._shapes.values()])
         return {
@@ -61,21 +80,18 @@ class Optimiser:
     def _flatten(self, weights: Weights) -> Tensor:
         return torch.cat([weights[name].flatten() for name in self._shapes])
 
-    def differentiator(self, result: Tensor) -> Callable[[Tensor], None]:
-        """Writes a loss's gradient, and the loss, to a buffer laid out like `gradient_and_loss`."""
-        views = list(self.unflatten(result[:-1]).values())
+    def gather(self, lanes: Sequence[tuple[Tensor, Tensor]]) -> None:
+        """Leave the sum of the lanes' gradients and losses in `gradient_and_loss`."""
+        (first, *others), losses = zip(*lanes, strict=True)
 
-        def differentiate(loss: Tensor) -> None:
-            torch._foreach_copy_(views, torch.autograd.grad(loss, self._trained, materialize_grads=True))
-            result[-1].copy_(loss.detach())
+        def add_up(shard: slice) -> None:
+            for other in others:
+                first[shard].add_(other[shard])
+            if first is not self.gradient:
+                self.gradient[shard] = first[shard]
 
-        return differentiate
-
-    def gather(self, others: Sequence[Tensor]) -> None:
-        """Add other lanes' buffers to `gradient_and_loss`."""
-        if others:
-            self._by_shard(lambda shard: [self.gradient[shard].add_(other[:-1][shard]) for other in others])
-            self._loss += sum(other[-1] for other in others)
+        self._by_shard(add_up)
+        self._loss.copy_(sum(losses[1:], start=losses[0]))
 
     def update(self) -> None:
         """A step whose gradient isn't finite is skipped. All ranks hold one gradient, so they agree."""
@@ -100,10 +116,8 @@ class Optimiser:
         gradient, penalty = self.gradient[shard], self.weights.new_zeros(())
         if self._anchor:
             origin, stiffness = self._anchor
-            drift = self.weights[shard] - origin[shard]
-            pull = drift * stiffness[shard]
-            gradient += pull
-            penalty = pull.dot(drift) / 2
+            pull = term_kernels(fused=self.fused).pull
+            penalty = pull(gradient, self.weights[shard], origin[shard], stiffness[shard])
         return torch.stack([gradient.dot(gradient), penalty])
 
     def _adamw(self, shard: slice, excess: Tensor | None, broken: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
@@ -56,8 +57,12 @@ def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
                 learn_subwords(stage.texts, stage.size, store).serialised
             )
         case kinds.Encoded():
-            lines = reporting(store.lines(stage.text), stage.text.lines, bench.report, every=50_000)
-            write_sentences(lines, bench.subwords(stage.vocabulary), draft)
+            copies = chain.from_iterable(store.lines(stage.text) for _ in range(stage.copies))
+            lines = reporting(copies, stage.copies * stage.text.lines, bench.report, every=50_000)
+            encode = partial(
+                bench.subwords(stage.vocabulary).encode, dropout=stage.dropout, marked=stage.marked
+            )
+            write_sentences(lines, encode, draft)
         case kinds.Sample() | kinds.Transliterated() | kinds.Translation():
             write_lines(draft / kinds.TEXT_FILE, reporting(_lines(stage, bench), stage.lines, bench.report))
         case _:

@@ -1,6 +1,6 @@
 """Encoded text on disk, which workers map rather than copy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..corpus.subwords import Subwords
 from ..model.rows import Integers, positions_within
 
 _IDS_FILE, _STARTS_FILE = "ids.int32", "starts.npy"
@@ -42,11 +41,13 @@ class Sentences:
         return self.ids[places]
 
 
-def write_sentences(lines: Iterable[str], subwords: Subwords, folder: Path) -> None:
+def write_sentences(
+    lines: Iterable[str], encode: Callable[[Sequence[str]], list[list[int]]], folder: Path
+) -> None:
     lengths = [np.zeros(1, dtype=np.int64)]
     remaining = iter(lines)
     with (folder / _IDS_FILE).open("wb") as file:
-        while encoded := subwords.encode(list(islice(remaining, _CHUNK_LINES))):
+        while encoded := encode(list(islice(remaining, _CHUNK_LINES))):
             file.write(np.fromiter(chain.from_iterable(encoded), dtype="<i4").tobytes())
             lengths.append(np.fromiter(map(len, encoded), dtype=np.int64))
     np.save(folder / _STARTS_FILE, np.cumsum(np.concatenate(lengths)))

@@ -1,11 +1,15 @@
 """What a training starts from: its weights, which of them are frozen, and what holds the rest back."""
 
+from dataclasses import replace
+from itertools import chain
+
 import torch
 from safetensors.torch import load_file
 
+from ..corpus.subwords import Subwords
 from ..model.architecture import Architecture
 from ..model.saved import Model
-from ..model.transfer import carry_over
+from ..model.transfer import carry_over, compose_rows
 from ..model.transformer import Transformer, Weights
 from ..stages.kinds import Anchor, Frozen, Training
 from .fisher import FISHER_FILE
@@ -14,23 +18,36 @@ from .workbench import Workbench
 
 def starting_model(stage: Training, bench: Workbench) -> Model:
     source, target = bench.subwords(stage.source_vocabulary), bench.subwords(stage.target_vocabulary)
-    size = stage.size.model_dump()
+    start = stage.start
+    last = bench.model(start.models[-1]) if start.models else None
+    network = Transformer.random(_architecture(stage, source, target, last), stage.seed).to(bench.device)
+    model, weights = (
+        Model(network, source, target, stage.languages, stage.transliteration),
+        network.state_dict(),
+    )
+    if last is None:
+        return model
+    if start.compose_rows:
+        compose_rows(last, model)
+    donors = chain(map(bench.model, start.models[:-1]), [last])
+    for count, donor in enumerate(donors, start=1):
+        inherited = donor.network.state_dict()
+        if start.averaged:
+            torch._foreach_lerp_(list(weights.values()), [inherited[name] for name in weights], 1 / count)
+        else:
+            carry_over(inherited, donor, weights, model, skip_side=start.random_side)
+    return model
+
+
+def _architecture(stage: Training, source: Subwords, target: Subwords, donor: Model | None) -> Architecture:
+    size = stage.size.model_dump() | {"source_pieces": len(source), "target_pieces": len(target)}
     if stage.language_model:
         size["decoder_layers" if stage.language_model == "source" else "encoder_layers"] = 0
-    tied = stage.source_vocabulary == stage.target_vocabulary
-    shape = Architecture(**size, source_pieces=len(source), target_pieces=len(target), tied=tied)
-    model = Model(
-        Transformer.random(shape, stage.seed).to(bench.device),
-        source,
-        target,
-        stage.languages,
-        stage.transliteration,
-    )
-    start, weights = stage.start, model.network.state_dict()
-    for donor in map(bench.model, start.models):
-        inherited = donor.network.state_dict()
-        carry_over(inherited, donor, weights, model, skip_side=start.random_side, compose=start.compose_rows)
-    return model
+    if donor is None:
+        return Architecture(**size, tied=source == target)
+    # A pretrained model's two vocabularies differ in their tags alone.
+    tied = source == target or (donor.network.shape.tied and source.pieces == target.pieces)
+    return replace(donor.network.shape, **size, tied=tied)
 
 
 def frozen_names(frozen: Frozen, network: Transformer) -> set[str]:

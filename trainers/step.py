@@ -1,6 +1,7 @@
 """One training step: this rank's share of a batch, the all-reduce, and the update."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ class Step:
     def __init__(self, optimiser: Optimiser, objective: Objective, ranks: Ranks, seed: int) -> None:
         self._optimiser, self._objective, self._ranks, self._seed = optimiser, objective, ranks, seed
         self._device = optimiser.weights.device
-        self._lanes = [_Lane(optimiser, objective, optimiser.gradient_and_loss)]
+        self._lanes: list[_Lane] = []
         self._update = replayed(optimiser.update, self._device)
 
     def __call__(self, number: int, batch: Batch, learning_rate: float) -> None:
@@ -30,24 +31,30 @@ class Step:
 
     def differentiate(self, number: int, batch: Batch) -> None:
         """Leave the whole batch's gradient in the optimiser."""
-        mine, total = batch.share(self._ranks.rank, self._ranks.count), self._optimiser.gradient_and_loss
+        mine = batch.share(self._ranks.rank, self._ranks.count)
         count = min(lane_count(self._device), mine.rows)
         while len(self._lanes) < count:
-            self._lanes.append(_Lane(self._optimiser, self._objective, torch.empty_like(total)))
+            self._lanes.append(_Lane(self._optimiser, self._objective, first=not self._lanes))
         seeds = np.random.SeedSequence([self._seed, number, self._ranks.rank]).generate_state(count).tolist()
         in_lanes(lambda at: self._lanes[at].run(mine.share(at, count), seeds[at]), range(count), self._device)
-        self._optimiser.gather([lane.result for lane in self._lanes[1:count]])
-        self._ranks.sum(total)
+        self._optimiser.gather([(lane.gradient, lane.loss) for lane in self._lanes[:count]])
+        self._ranks.sum(self._optimiser.gradient_and_loss)
 
 
 class _Lane:
-    """Computes the gradient of some rows into its own buffer. Short of memory, it takes them in slices."""
+    """Adds up the gradient of some rows in its own buffer. Short of memory, it takes them in slices."""
 
-    def __init__(self, optimiser: Optimiser, objective: Objective, result: Tensor) -> None:
-        self._optimiser, self._objective, self.result = optimiser, objective, result
-        self._per_token = result.new_zeros(())
+    def __init__(self, optimiser: Optimiser, objective: Objective, *, first: bool) -> None:
+        self._objective, self._device = objective, optimiser.weights.device
+        self._model, self.gradient = optimiser.working_model(first=first)
+        self.loss, self._per_token = (optimiser.weights.new_zeros(()) for _ in range(2))
         self._by_shape: dict[object, tuple[dict[str, Tensor], Callable[[], None]]] = {}
         self._slices = 1
+        self._fusion = None
+        if optimiser.fused:
+            from ..model.fusion import Fusion
+
+            self._fusion = Fusion(self._device)
 
     def run(self, batch: Batch, seed: int) -> None:
         self._per_token.fill_(1 / batch.target_tokens)
@@ -57,13 +64,15 @@ class _Lane:
             torch.cuda.empty_cache()
 
     def _fits(self, batch: Batch, seed: int) -> bool:
-        kernels.seed_dropout(seed, self.result.device)
+        kernels.seed_dropout(seed, self._device)
+        self.gradient.zero_()
+        self.loss.zero_()
         try:
-            self._run_slice(batch.share(0, self._slices))
-            for index in range(1, self._slices):
-                so_far = self.result.clone()
+            for index in range(self._slices):
+                if self._fusion:
+                    # The lowest bits count a pass's masks.
+                    self._fusion.seed.fill_(seed << 30 | index << 16)
                 self._run_slice(batch.share(index, self._slices))
-                self.result += so_far
         except torch.OutOfMemoryError:
             if self._slices >= batch.rows:
                 raise
@@ -83,11 +92,17 @@ class _Lane:
     def _prepare(self, like: Batch) -> tuple[dict[str, Tensor], Callable[[], None]]:
         """Inputs at fixed addresses, and the work on them, so that a GPU can replay it."""
         inputs = {
-            name: self.result.new_empty(each.shape, dtype=torch.int64) for name, each in like.columns.items()
+            name: self.loss.new_empty(each.shape, dtype=torch.int64) for name, each in like.columns.items()
         }
         columns = {name: Rows(*tensor) for name, tensor in inputs.items()}
-        model, objective, per_token = self._optimiser.working, self._objective, self._per_token
-        differentiate = self._optimiser.differentiator(self.result)
-        return inputs, replayed(
-            lambda: differentiate(objective(model, columns, per_token)), self.result.device
-        )
+        # Not `self`: the cycle would keep a finished stage's memory until the next garbage collection.
+        model, objective, fusion = self._model, self._objective, self._fusion
+        per_token, total = self._per_token, self.loss
+
+        def work() -> None:
+            with fusion.in_force() if fusion else nullcontext():
+                loss = objective(model, columns, per_token)
+                loss.backward()
+            total.add_(loss.detach())
+
+        return inputs, replayed(work, self._device)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..model.architecture import Dropouts
-from ..model.hardware import keep_freed_memory, training_dtype
+from ..model.hardware import can_fuse, keep_freed_memory, training_dtype
 from ..stages.kinds import (
     Encoded,
     EncoderDistillation,
@@ -19,7 +19,6 @@ from ..stages.kinds import (
 )
 from .batches import SOURCE, TARGET, TEACHER_SOURCE, Batch, Corpus, Mixture
 from .checkpoints import Checkpoint
-from .compiling import compiled, worth_compiling
 from .loop import Loop
 from .objective import Objective, monolingual_column
 from .optimiser import Optimiser
@@ -28,6 +27,9 @@ from .start import frozen_names, starting_model, stiffness
 from .step import Step
 from .validation import HeldOut, Validation
 from .workbench import Workbench
+
+# Loading Triton's kernels takes about a second, once a worker, and they save a few milliseconds a step.
+_STEPS_TO_REPAY_FUSING = 300
 
 
 def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
@@ -43,17 +45,15 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         stiffness=stiffness(stage, model, bench),
         weight_decay=schedule.weight_decay,
         clip_norm=schedule.clip_norm,
+        fused=steps >= _STEPS_TO_REPAY_FUSING and can_fuse(bench.device, dtype),
     )
     model = replace(
         model,
-        network=optimiser.master,
+        network=optimiser.model_on(optimiser.weights),
         longest_source=max(model.longest_source, mixture.longest_source),
         length_ratio=mixture.length_ratio,
     )
-    objective = _objective(stage, bench, dtype)
-    if worth_compiling(bench.device, steps * schedule.batch_tokens // bench.ranks.count):
-        objective = compiled(optimiser.working, objective)
-    step = Step(optimiser, objective, bench.ranks, stage.seed)
+    step = Step(optimiser, _objective(stage, bench, dtype), bench.ranks, stage.seed)
     held_out = HeldOut(model, stage.valid, bench.store)
     validate = Validation(model, held_out, decode=schedule.select_by != "loss")
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
@@ -94,11 +94,12 @@ def _batches(stage: Training, mixture: Mixture, bench: Workbench) -> Iterator[Ba
 
 def _objective(stage: Training, bench: Workbench, dtype: torch.dtype) -> Objective:
     taught = [term for term in stage.terms if isinstance(term, OutputDivergence | EncoderDistillation)]
+    teacher = taught[0].teacher if taught else stage
     return Objective(
         stage.terms,
         _dropouts(stage.schedule),
         teachers={term: bench.model(term.teacher).network.to(dtype) for term in taught},
-        teacher_dropouts=_dropouts((taught[0].teacher if taught else stage).schedule),
+        teacher_dropouts=_dropouts((teacher if isinstance(teacher, Training) else stage).schedule),
     )
 
 

@@ -7,7 +7,7 @@ import torch
 
 from ..model.rows import by_length, padded
 from ..model.saved import Model
-from ..model.transformer import Rows
+from ..model.transformer import Rows, Transformer
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
 from ..spaces.study import Decoding
@@ -16,7 +16,7 @@ from ..stages.store import Store
 from .batches import SOURCE, TARGET
 from .objective import Objective
 
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 
 
 class HeldOut:
@@ -26,7 +26,7 @@ class HeldOut:
         self.sources = [line for pairs in sets for line in store.lines(pairs.source)]
         self.references = [line for pairs in sets for line in store.lines(pairs.target)]
         shape = model.network.shape
-        self._device = model.network.target_embedding.device
+        self.device = model.network.target_embedding.device
         self._ids = {TARGET: model.target.encode(self.references)}
         if shape.encoder_layers and shape.decoder_layers:
             self._ids[SOURCE] = model.source.encode(self.sources)
@@ -41,7 +41,7 @@ class HeldOut:
         lengths = [max(map(len, sides)) for sides in zip(*self._ids.values(), strict=True)]
         for batch in by_length(lengths, most_tokens):
             yield {
-                name: padded([ids[index] for index in batch], self._device) for name, ids in self._ids.items()
+                name: padded([ids[index] for index in batch], self.device) for name, ids in self._ids.items()
             }
 
 
@@ -51,18 +51,17 @@ class Validation:
     def __init__(self, model: Model, held_out: HeldOut, *, decode: bool) -> None:
         # Its text has been transliterated already.
         self._model, self._held_out = replace(model, transliteration=None), held_out
-        self._batches = list(held_out.batches(_BATCH_TOKENS))
+        self._batches = list(held_out.batches(_BATCH_TOKENS[held_out.device.type]))
         self._scorer = Scorer(held_out.references, model.languages[1]) if decode else None
 
     @torch.no_grad()
-    def __call__(self) -> dict[str, float]:
+    def __call__(self, network: Transformer) -> dict[str, float]:
         held_out = self._held_out
-        losses = [
-            held_out.objective(self._model.network, batch, 1 / held_out.target_tokens)
-            for batch in self._batches
-        ]
+        losses = [held_out.objective(network, batch, 1 / held_out.target_tokens) for batch in self._batches]
         scores = {"loss": float(torch.stack(losses).sum())}
         if self._scorer:
-            hypotheses = Translator([self._model], Decoding(beam=1)).translate(held_out.sources)
+            hypotheses = Translator([replace(self._model, network=network)], Decoding(beam=1)).translate(
+                held_out.sources
+            )
             scores |= {name: score.value for name, score in self._scorer(hypotheses).items()}
         return scores

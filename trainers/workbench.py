@@ -8,7 +8,7 @@ from ..corpus.subwords import Subwords
 from ..model.hardware import best_device
 from ..model.saved import Model
 from ..stages.events import Report
-from ..stages.kinds import SUBWORDS_FILE, Training, Vocabulary
+from ..stages.kinds import SUBWORDS_FILE, Network, Vocabulary
 from ..stages.store import Store
 from .ranks import Ranks
 
@@ -21,7 +21,7 @@ class Workbench:
     ranks: Ranks = field(default_factory=Ranks)
     device: torch.device = field(default_factory=best_device)
 
-    def model(self, stage: Training) -> Model:
+    def model(self, stage: Network) -> Model:
         return Model.load(self.store.folder(stage), self.device)
 
     def subwords(self, stage: Vocabulary) -> Subwords:

@@ -4,7 +4,7 @@ import toy
 
 from forebear.corpus.subwords import Subwords
 from forebear.model.saved import Model
-from forebear.model.transfer import carry_over
+from forebear.model.transfer import carry_over, compose_rows
 
 TARGET = Subwords.learn(["both english"] * 9, 400)
 
@@ -24,7 +24,10 @@ def row(model, side, piece):
 def test_rows_follow_their_piece(options):
     parent, child = model("both kitap", 1), model("both english kitapb жж", 2)
     fresh = {piece: row(child, "source", piece) for piece in ("▁both", "▁english", "▁kitapb", "▁жж")}
-    carry_over(parent.network.state_dict(), parent, child.network.state_dict(), child, **options)
+    if "compose" in options:
+        compose_rows(parent, child)
+    weights = (parent.network.state_dict(), parent, child.network.state_dict(), child)
+    carry_over(*weights, skip_side=options.get("skip_side"))
 
     expected = dict(fresh)
     if "skip_side" not in options:

@@ -23,8 +23,8 @@ def run(chrf_by_step, **changes):
     def step(number, batch, rate):
         optimiser.weights.fill_(number)
 
-    def validate():
-        return {"loss": 1.0, "chrf": chrf_by_step[float(optimiser.weights[0])]}
+    def validate(network):
+        return {"loss": 1.0, "chrf": chrf_by_step[float(network.target_embedding[0, 0])]}
 
     loop = Loop(optimiser, step, schedule(valid_every=1, **changes), validate, Ranks(), lambda progress: None)
     history = loop.run(

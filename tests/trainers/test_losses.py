@@ -79,7 +79,7 @@ def test_certain_predictions_stay_finite():
     logits = torch.tensor([[300.0, -300.0, 0.0]])
     for loss, gradient in (
         losses.cross_entropy(logits, torch.tensor([1]), 0.1),
-        losses.js_divergence(logits, -logits),
-        losses.kl_divergence(logits, -logits),
+        losses.divergence(logits, -logits, "js", 1),
+        losses.divergence(logits, -logits, "kl", 1),
     ):
         assert loss.isfinite().all() and gradient.isfinite().all()

@@ -77,7 +77,7 @@ def last_weights(stage, bench):
     """Not the best checkpoint, which may be step 0's and so prove nothing."""
     losses = iter(range(100, 0, -1))
     with pytest.MonkeyPatch.context() as patch, bench.store.draft() as draft:
-        patch.setattr(training.Validation, "__call__", lambda self: {"loss": next(losses)})
+        patch.setattr(training.Validation, "__call__", lambda self, network: {"loss": next(losses)})
         training.train(stage, bench, draft)
         return load_file(draft / "weights.safetensors")
 

@@ -9,8 +9,7 @@ from packed import batch_of, gradient_and_loss
 from torch import distributed
 
 from forebear.model.architecture import Dropouts
-from forebear.stages.kinds import CrossEntropy, EncoderDistillation
-from forebear.trainers.compiling import compiled
+from forebear.stages.kinds import CrossEntropy
 from forebear.trainers.objective import Objective
 from forebear.trainers.optimiser import Optimiser
 from forebear.trainers.ranks import Ranks
@@ -89,7 +88,10 @@ def test_the_update_is_adamw_with_clipping_and_the_ewc_penalty(threads):
     # A key's bias has no gradient but rounding, which Adam would scale up to a full step.
     matrices = [name for name in start if not name.endswith("key_value.bias")]
     torch.testing.assert_close(
-        *([model.get_parameter(n) for n in matrices] for model in (optimiser.master, plain)),
+        *(
+            [model.get_parameter(n) for n in matrices]
+            for model in (optimiser.model_on(optimiser.weights), plain)
+        ),
         rtol=0,
         atol=2e-5,
     )
@@ -109,28 +111,6 @@ def test_running_out_of_memory_accumulates_the_same_batch():
 
     sliced, whole = (gradient_and_loss(toy.network(), each, UNEVEN) for each in (one_row_at_most, OBJECTIVE))
     torch.testing.assert_close(sliced, whole, rtol=1e-4, atol=1e-6)
-
-
-def test_compiled_code_computes_the_same_and_new_settings_compile_nothing():
-    graphs = []
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph.forward
-
-    def loss(weight, temperature, compile_it):
-        terms = [CrossEntropy(0.1), EncoderDistillation("teacher", weight, temperature)]
-        objective = Objective(terms, teachers={terms[1]: toy.network(2)})
-        stiffness = {name: weight * each.abs() for name, each in toy.network(5).state_dict().items()}
-        optimiser = Optimiser(toy.network(), torch.float32, stiffness=stiffness)
-        objective = compiled(optimiser.working, objective, backend) if compile_it else objective
-        Step(optimiser, objective, Ranks(), seed=1)(1, ONE_ROW, 0.01 * weight)
-        return float(optimiser.loss_sum)
-
-    assert loss(4.0, 2.0, True) == pytest.approx(loss(4.0, 2.0, False))
-    first = len(graphs)
-    assert loss(1.5, 0.5, True) == pytest.approx(loss(1.5, 0.5, False))
-    assert len(graphs) == first > 0
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

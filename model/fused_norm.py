@@ -1,0 +1,142 @@
+"""Dropout, the residual sum and the next layer norm as one Triton kernel each way."""
+# mypy: disable-error-code="untyped-decorator"
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+_TILE = 2048
+# Each program adds its share of the norm's gradient atomically, so more would only queue.
+_MOST_PROGRAMS = 512
+
+
+class AddAndNorm(torch.autograd.Function):
+    """The norm's own gradients are added to its `.grad`. The mask follows `seed + salt`, and isn't kept."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        states: Tensor,
+        update: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
+        rate: float,
+        seed: Tensor,
+        salt: int,
+    ) -> tuple[Tensor, Tensor]:
+        rows, sizes = states.numel() // len(weight), _sizes(len(weight))
+        total, normed = torch.empty_like(states), torch.empty_like(states)
+        tensors = (states, update, weight, bias, total, normed)
+        _forward[(triton.cdiv(rows, sizes["tile"]),)](*tensors, rows, float(rate), seed, salt, **sizes)
+        context.save_for_backward(total)
+        context.set_materialize_grads(False)
+        context.rest = weight, bias, update is not None, (rows, float(rate), seed, salt)
+        return total, normed
+
+    @staticmethod
+    def backward(context: Any, by_total: Tensor | None, by_normed: Tensor) -> tuple[Tensor | None, ...]:
+        (total,), (weight, bias, has_update, scalars) = context.saved_tensors, context.rest
+        sizes = _sizes(len(weight))
+        by_states, by_update = torch.empty_like(total), torch.empty_like(total) if has_update else None
+        by_total = None if by_total is None else by_total.contiguous()
+        inputs = (total, weight, by_total, by_normed.contiguous())
+        programs = min(triton.cdiv(scalars[0], sizes["tile"]), _MOST_PROGRAMS)
+        _backward[(programs,)](*inputs, by_states, by_update, weight.grad, bias.grad, *scalars, **sizes)
+        return by_states, by_update, None, None, None, None, None
+
+
+def _sizes(width: int) -> dict[str, int]:
+    block = triton.next_power_of_2(width)
+    return {"width": width, "block": block, "tile": max(1, _TILE // block)}
+
+
+@triton.jit
+def _dropped(
+    values: tl.tensor, places: tl.tensor, rate: tl.tensor, seed: tl.tensor, salt: tl.tensor
+) -> tl.tensor:
+    if rate > 0:
+        kept = tl.rand(tl.load(seed) + salt, places, n_rounds=7) >= rate
+        values = tl.where(kept, values / (1 - rate), 0.0)
+    return values
+
+
+@triton.jit
+def _standardised(values: tl.tensor, real: tl.tensor, width: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    centred = tl.where(real, values - tl.sum(values, 1)[:, None] / width, 0.0)
+    scale = tl.rsqrt(tl.sum(centred * centred, 1)[:, None] / width + 1e-5)
+    return centred * scale, scale
+
+
+@triton.jit(do_not_specialize=["rows", "salt"])
+def _forward(
+    states: tl.tensor,
+    update: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    total: tl.tensor,
+    normed: tl.tensor,
+    rows: tl.tensor,
+    rate: tl.tensor,
+    seed: tl.tensor,
+    salt: tl.tensor,
+    width: tl.constexpr,
+    block: tl.constexpr,
+    tile: tl.constexpr,
+) -> None:
+    row, column = tl.program_id(0) * tile + tl.arange(0, tile)[:, None], tl.arange(0, block)[None, :]
+    places, real = row * width + column, (row < rows) & (column < width)
+    values = tl.load(states + places, real, 0.0).to(tl.float32)
+    if update is not None:
+        values += _dropped(tl.load(update + places, real, 0.0).to(tl.float32), places, rate, seed, salt)
+    # The backward pass sees only the rounded sum.
+    rounded = values.to(total.dtype.element_ty)
+    tl.store(total + places, rounded, real)
+    standard, _ = _standardised(rounded.to(tl.float32), real, width)
+    scaled = standard * tl.load(weight + column, column < width) + tl.load(bias + column, column < width)
+    tl.store(normed + places, scaled, real)
+
+
+@triton.jit(do_not_specialize=["rows", "salt"])
+def _backward(
+    total: tl.tensor,
+    weight: tl.tensor,
+    by_total: tl.tensor,
+    by_normed: tl.tensor,
+    by_states: tl.tensor,
+    by_update: tl.tensor,
+    by_weight: tl.tensor,
+    by_bias: tl.tensor,
+    rows: tl.tensor,
+    rate: tl.tensor,
+    seed: tl.tensor,
+    salt: tl.tensor,
+    width: tl.constexpr,
+    block: tl.constexpr,
+    tile: tl.constexpr,
+) -> None:
+    column = tl.arange(0, block)
+    gain = tl.load(weight + column, column < width, 0.0).to(tl.float32)[None, :]
+    weight_sum, bias_sum = tl.zeros((tile, block), tl.float32), tl.zeros((tile, block), tl.float32)
+    first = tl.program_id(0) * tile
+    while first < rows:
+        row = first + tl.arange(0, tile)[:, None]
+        places, real = row * width + column[None, :], (row < rows) & (column[None, :] < width)
+        standard, scale = _standardised(tl.load(total + places, real, 0.0).to(tl.float32), real, width)
+        upstream = tl.load(by_normed + places, real, 0.0).to(tl.float32)
+        weight_sum += upstream * standard
+        bias_sum += upstream
+        upstream *= gain
+        along = tl.sum(upstream, 1)[:, None] + standard * tl.sum(upstream * standard, 1)[:, None]
+        gradient = (upstream - along / width) * scale
+        if by_total is not None:
+            gradient += tl.load(by_total + places, real, 0.0)
+        tl.store(by_states + places, gradient, real)
+        if by_update is not None:
+            tl.store(by_update + places, _dropped(gradient, places, rate, seed, salt), real)
+        first += tl.num_programs(0) * tile
+    if by_weight is not None:
+        tl.atomic_add(by_weight + column, tl.sum(weight_sum, 0), column < width, sem="relaxed")
+        tl.atomic_add(by_bias + column, tl.sum(bias_sum, 0), column < width, sem="relaxed")
