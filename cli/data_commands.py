@@ -25,4 +25,23 @@ def check(study: Path, out: Path | None, store: Path | None, overrides: tuple[st
     show_preview(loaded, found)
 
 
-COMMANDS = (check,)
+@click.command()
+@click.argument("path", type=PATH)
+@click.option("--source", required=True, metavar="LANGUAGE", help="The language to translate from.")
+@click.option("--target", required=True, metavar="LANGUAGE", help="The language to translate into.")
+@click.option(
+    "--columns", nargs=2, metavar="SOURCE TARGET", help="The sides' headings, or their numbers from 1."
+)
+@click.option("--sheet", help="The sheet of a workbook.")
+def corpus(path: Path, source: str, target: str, columns: tuple[str, str] | None, sheet: str | None) -> None:
+    """Print a corpus's pairs as they are read, before cleaning: a JSON object a line."""
+    from ..corpus.formats import locate
+    from ..spaces.data import Table
+    from .pairs import print_pairs
+
+    named = [int(column) if column.isdecimal() else column for column in columns or ()]
+    table = Table.parse({"path": path, "columns": named, "sheet": sheet})
+    print_pairs(locate(table.model_copy(update={"path": path}), (source, target)))
+
+
+COMMANDS = (check, corpus)

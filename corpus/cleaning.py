@@ -1,7 +1,7 @@
 """Which pairs are fit to train on, and which are held out."""
 
 import heapq
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from hashlib import blake2b
 from itertools import islice
 from statistics import median
@@ -25,6 +25,10 @@ def fingerprint(sentence: str) -> str:
     # Deleting bytes is ten times faster than the pattern, and leaves it little or nothing to do.
     rest = sentence.casefold().encode().translate(None, _ASCII_PUNCTUATION_AND_SPACE).decode()
     return (rest if rest.isascii() else _PUNCTUATION_AND_SPACE.sub("", rest)) or sentence
+
+
+def counted(reasons: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
 
 
 def _hash(text: str) -> int:

@@ -1,42 +1,75 @@
-"""Text files as lines."""
+"""Text files as lines. Only LF ends one."""
 
 import codecs
+import io
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from xopen import xopen
-
 from ..spaces.errors import InputError
+from .unpacking import MB, open_bytes
 
-
-def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:
-    """Decode UTF-8, without the BOM and outer white space (a CR too), and compose accents."""
-    for number, raw in enumerate(raw_lines, start=1):
-        try:
-            line = raw.removeprefix(codecs.BOM_UTF8).decode()
-        except UnicodeDecodeError:
-            raise InputError(f"{name}, line {number}: not UTF-8 text. Save it again as UTF-8.") from None
-        if "\0" in line:
-            raise InputError(f"{name}, line {number}: holds a NUL byte, as UTF-16 does. Save it as UTF-8.")
-        if number == 1 and not line.endswith("\n") and "\r" in line.strip():
-            raise InputError(f"{name}: its lines end with CR alone. Save it with LF or CRLF line ends.")
-        yield unicodedata.normalize("NFC", line.strip())
+LONGEST_LINE = 16 * MB
+LARGEST_DOCUMENT = 256 * MB
+"""For the formats that are parsed whole."""
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a plain or compressed file. Only LF ends one."""
-    return decode_lines(_raw_lines(path), str(path))
+    with open_bytes(path) as file:
+        yield from decode_lines(file, str(path))
+
+
+def decode_lines(file: io.BufferedReader, name: str) -> Iterator[str]:
+    """Without the BOM and outer white space (a CR too), and with accents composed."""
+    return (unicodedata.normalize("NFC", line.strip()) for line in _decoded(file, name, LONGEST_LINE))
+
+
+def verbatim_lines(path: Path, longest: int = LONGEST_LINE) -> Iterator[str]:
+    """With their white space and line ends, for a parser."""
+    with open_bytes(path) as file:
+        yield from _decoded(file, str(path), longest)
+
+
+def read_document(path: Path, cure: str) -> str:
+    text, size = io.StringIO(newline="\n"), 0
+    with open_bytes(path) as file:
+        for block in iter(partial(file.read, MB), b""):
+            if (size := size + len(block)) > LARGEST_DOCUMENT:
+                raise InputError(f"{path} holds more than {LARGEST_DOCUMENT // MB} MB. {cure}")
+    text.writelines(verbatim_lines(path, LARGEST_DOCUMENT))
+    return text.getvalue()
 
 
 def count_lines(path: Path) -> int:
-    return sum(1 for _ in _raw_lines(path))
+    with open_bytes(path) as file:
+        return sum(block.count(b"\n") for block in iter(partial(file.read, MB), b""))
 
 
-def _raw_lines(path: Path) -> Iterator[bytes]:
+def _decoded(file: io.BufferedReader, name: str, longest: int) -> Iterator[str]:
+    wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    raw_lines = _recoded(file, longest) if wide else iter(partial(file.readline, longest + 1), b"")
+    number = 0
     try:
-        with xopen(path, "rb", threads=0) as file:
-            yield from file
-    # Each decompressor has an exception of its own.
-    except Exception as error:
-        raise InputError(f"Can't read {path}: {getattr(error, 'strerror', None) or error}.") from None
+        for raw in raw_lines:
+            if len(raw) > longest:
+                raise InputError(f"{name}, line {number + 1}: longer than {longest // MB} MB. Split it.")
+            line = raw.removeprefix(codecs.BOM_UTF8).decode()
+            number += 1
+            if "\0" in line:
+                raise InputError(
+                    f"{name}, line {number}: holds a NUL byte, as UTF-16 without a BOM does. "
+                    "Save it as UTF-8."
+                )
+            if number == 1 and not line.endswith("\n") and "\r" in line.strip():
+                raise InputError(f"{name}: its lines end with CR alone. Save it with LF or CRLF line ends.")
+            yield line
+    except UnicodeDecodeError:
+        encoding = "UTF-16" if wide else "UTF-8"
+        raise InputError(f"{name}, line {number + 1}: not {encoding} text. Save it again as UTF-8.") from None
+
+
+def _recoded(file: io.BufferedReader, longest: int) -> Iterator[bytes]:
+    """UTF-16 as UTF-8. A broken surrogate is passed on, so that it fails in its own line."""
+    text = io.TextIOWrapper(file, "utf-16", "surrogatepass", newline="\n")
+    return (line.encode(errors="surrogatepass") for line in iter(partial(text.readline, longest + 1), ""))

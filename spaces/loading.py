@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode
+from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from .consistency import check_languages, check_space
 from .distributions import is_distribution
@@ -87,6 +87,12 @@ def _line_of(study_file: Path, path: KeyPath) -> int | None:
     """The line of the innermost key of the path that the file has."""
     node, line = YAML(typ="safe", pure=True).compose(study_file.read_bytes()), None
     for key in path:
+        if isinstance(key, int):
+            # A list of one may be written without its brackets.
+            if isinstance(node, SequenceNode) and key < len(node.value):
+                node = node.value[key]
+                line = node.start_mark.line + 1
+            continue
         entries = node.value if isinstance(node, MappingNode) else []
         for name, value in entries:
             if name.value == str(key):

@@ -1,5 +1,6 @@
 """The base of every block of settings, and the wording of what is wrong with one."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
@@ -26,8 +27,14 @@ _PAPER_NAMES = {
 def suggestion(word: object, known: Iterable[str]) -> str:
     """A sentence that leads from a wrong name to the right one."""
     names = list(known)
-    meant = get_close_matches(_PAPER_NAMES.get(str(word), str(word)), names, n=1)
-    return f"Did you mean `{meant[0]}`?" if meant else f"Choose from: {', '.join(names) or '(none)'}."
+    return nearest(word, names) or f"Choose from: {', '.join(names) or '(none)'}."
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    """A question that offers the closest name, or nothing if none is close."""
+    by_case = {name.lower(): name for name in known}
+    meant = get_close_matches(_PAPER_NAMES.get(str(word).lower(), str(word).lower()), by_case, n=1)
+    return f"Did you mean `{by_case[meant[0]]}`?" if meant else ""
 
 
 class Section(BaseModel):
@@ -39,11 +46,19 @@ class Section(BaseModel):
             return cls.model_validate(values, context=context)
         except ValidationError as invalid:
             error = invalid.errors()[0]
-            path, problem = (*at, *error["loc"]), error["msg"].removeprefix("Value error, ")
+            # pydantic also lists the branch of a union that it took, which is no key of the file.
+            keys = (key for key in error["loc"] if key not in ("<path>", "<table>", "[key]"))
+            path, problem = (*at, *keys), error["msg"].removeprefix("Value error, ")
             if error["type"] == "unknown_key":
                 path = (*path, error["ctx"]["key"])
             elif error["type"] == "missing":
                 problem = "this key is required."
+            elif error["type"] == "path_type":
+                problem = f"should be a path, not {error['input']!r}. Put it in quotes if it is one."
+            elif error["type"] == "literal_error":
+                choices = error["ctx"]["expected"]
+                meant = nearest(error["input"], re.findall("'(.*?)'", choices))
+                problem = f"should be {choices}, not {error['input']!r}. {meant}".strip()
             elif error["type"] == "model_type":
                 problem = f"should be a mapping of keys to values, not {error['input']!r}."
             elif error["type"] != "value_error":

@@ -1,18 +1,19 @@
 """From a study's files to its held-out sets and cleaned corpora."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
-from ..corpus.cleaning import Cleaner, fingerprint, hold_out, usual_ratio
-from ..corpus.lines import read_lines
-from ..corpus.moses import Pair, find_side, find_sides
-from ..spaces.errors import InputError, KeyPath, SettingError
+from ..corpus.cleaning import Cleaner, counted, fingerprint, hold_out, usual_ratio
+from ..corpus.formats import Source, every_text, locate
+from ..corpus.moses import Pair
+from ..spaces.data import Entry
+from ..spaces.errors import InputError, KeyPath, SettingError, dotted
 from ..spaces.study import StudyFile
 from .events import StageEvent
-from .ingest import FilePairs, Ingested, Ingester, all_pairs, store_pairs
+from .ingest import Ingested, Ingester, all_pairs, store_pairs
 from .kinds import Pairs, Text
 from .store import Store
 from .task import Corpus
@@ -21,6 +22,9 @@ _FEWEST_HELD_OUT = 5
 _PARENT_VALID_LINES = 500
 # The draw is repeated at every invocation, which for all of a large parent would take minutes.
 _PARENT_PAIRS_DRAWN_FROM = 100_000
+_LINES_NAMED = 5
+Sources = Sequence[Source]
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -32,48 +36,74 @@ class Corpora:
     cleaning: dict[str, Ingested]
 
 
+@dataclass(frozen=True)
+class Located:
+    """A study's files. All are found before any is read, so that a typing mistake shows at once."""
+
+    train: Sources
+    valid: Sources
+    tests: dict[str, Sources]
+    parents: dict[str, tuple[Sources, Sources]]
+    """Each parent's training and validation files."""
+    monolingual: dict[str, Sources]
+
+    @classmethod
+    def of(cls, file: StudyFile) -> "Located":
+        child = (file.source, file.target)
+        return cls(
+            _find(file.data.train, child, ("data", "train")),
+            _find(file.data.valid, child, ("data", "valid")),
+            {name: _find(each, child, ("data", "test", name)) for name, each in file.data.test.items()},
+            {
+                name: (
+                    _find(parent.train, file.languages_of(name), ("parents", name, "train")),
+                    _find(parent.valid, file.languages_of(name), ("parents", name, "valid")),
+                )
+                for name, parent in file.parents.items()
+                if parent.train
+            },
+            {
+                name: _find(each, (name,), ("monolingual", name))
+                for name, each in file.monolingual.items()
+                if each
+            },
+        )
+
+
 def store_corpora(
-    file: StudyFile,
-    store: Store,
-    note: Callable[[str], None],
-    on_event: Callable[[StageEvent], None],
+    file: StudyFile, store: Store, note: Note, on_event: Callable[[StageEvent], None]
 ) -> Corpora:
-    languages = (file.source, file.target)
-    train_files = _find(file.data.train, languages, ("data", "train"))
-    parent_files = {
-        name: [
-            _find(getattr(parent, key), file.languages_of(name), ("parents", name, key))
-            for key in ("train", "valid")
-        ]
-        for name, parent in file.parents.items()
-        if parent.train
-    }
-    valid, tests = _child_held_out(file, train_files, note)
-    held_out = _fingerprints(valid, *tests.values()) | _excluded(file)
+    located = Located.of(file)
+    valid, tests = _child_held_out(file, located, note)
+    with _about(("exclude",)):
+        excluded = {fingerprint(text) for entry in file.exclude for text in every_text(entry)}
+    held_out = _fingerprints(valid, *tests.values()) | excluded
 
     cleaning: dict[str, Ingested] = {}
     ingester = Ingester(store, file.cleaning, on_event)
 
-    def corpus(name: str, language: str, files: FilePairs, own_valid: Sequence[Pair], at: KeyPath) -> Corpus:
+    def corpus(name: str, language: str, files: Sources, own_valid: Sequence[Pair], at: KeyPath) -> Corpus:
         kept_out = held_out | _fingerprints(own_valid)
-        cleaning[name] = ingester.pairs(name, files, kept_out)
+        cleaning[name] = ingester.ingest(name, files, kept_out)
         _require_lines(cleaning[name], (*at, "train"))
         return Corpus(name, language, Pairs(*cleaning[name].texts), store_pairs(store, name, own_valid))
 
     child_name = file.child_language if file.child_language not in file.parents else "child"
-    child = corpus(child_name, file.child_language, train_files, valid, ("data",))
+    child = corpus(child_name, file.child_language, located.train, valid, ("data",))
     parents = {}
-    for name, (files, valid_files) in parent_files.items():
-        own_valid = _parent_valid(file, name, files, valid_files, held_out)
+    for name, (files, valid_files) in located.parents.items():
+        own_valid = (
+            _read_set(valid_files, ("parents", name, "valid"), note)
+            if valid_files
+            else _drawn_parent_valid(file, name, files, held_out)
+        )
         language = file.languages_of(name)[file.shared_side == "source"]
         parents[name] = corpus(name, language, files, own_valid, ("parents", name))
 
     monolingual = {}
-    for language, paths in file.monolingual.items():
-        with _about(("monolingual", language)):
-            found = [path if path.is_file() else find_side(path, language) for path in paths]
+    for language, files in located.monolingual.items():
         name = f"{language} text"
-        cleaning[name] = ingester.lines(name, found, held_out)
+        cleaning[name] = ingester.ingest(name, files, held_out)
         _require_lines(cleaning[name], ("monolingual", language))
         (monolingual[language],) = cleaning[name].texts
 
@@ -89,41 +119,38 @@ def _about(key: KeyPath) -> Iterator[None]:
         raise SettingError(key, str(error)) from None
 
 
-def _find(prefixes: Iterable[Path], languages: tuple[str, str], at: KeyPath) -> FilePairs:
+def _find(entries: Iterable[Entry], languages: tuple[str, ...], at: KeyPath) -> Sources:
+    """Naming both files of a Moses pair names it once."""
+    found: dict[object, Source] = {}
     with _about(at):
-        return [find_sides(prefix, *languages) for prefix in prefixes]
+        for source in (locate(entry, languages) for entry in entries):
+            found.setdefault((source.files, source.settings), source)
+    return list(found.values())
 
 
 def _fingerprints(*sets: Iterable[Pair]) -> set[str]:
     return {fingerprint(side) for pairs in sets for pair in pairs for side in (pair.source, pair.target)}
 
 
-def _excluded(file: StudyFile) -> set[str]:
-    """`exclude` may name other children's sets, so a prefix stands for its files in every language."""
-    found: list[Path] = []
-    for path in file.exclude:
-        beside = [each for each in path.parent.glob("*") if each.name.startswith(f"{path.name}.")]
-        if not path.is_file() and not beside:
-            raise SettingError(("exclude",), f"found neither {path} nor files that start with {path.name}.")
-        found += [path] if path.is_file() else beside
-    return {fingerprint(line) for path in found for line in read_lines(path)}
-
-
 def _require_lines(ingested: Ingested, at: KeyPath) -> None:
     if not ingested.texts[0].lines:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in ingested.dropped.items())
-        raise SettingError(at, f"nothing is left to train on ({reasons or 'it is empty'}).")
+        raise SettingError(at, f"nothing is left to train on ({counted(ingested.dropped) or 'it is empty'}).")
 
 
-def _read_set(files: FilePairs, at: KeyPath) -> list[Pair]:
-    pairs = list(all_pairs(files))
+def _read_set(sources: Sources, at: KeyPath, note: Note) -> list[Pair]:
+    read = [pair for source in sources for pair in source.pairs()]
+    pairs, skipped = ([pair for pair in read if bool(pair.skipped) == wanted] for wanted in (False, True))
     if not any(pair.source and pair.target for pair in pairs):
         raise SettingError(at, "it holds no pair of sentences.")
+    if skipped:
+        reasons = counted(Counter(pair.skipped for pair in skipped))
+        places = ", ".join(f"{pair.file.name} line {pair.line}" for pair in skipped[:_LINES_NAMED])
+        note(f"{dotted(at)} is read without {reasons}: {places}{', ...' * (len(skipped) > _LINES_NAMED)}.")
     return pairs
 
 
 def _draw_sets(
-    file: StudyFile, files: FilePairs, taken: set[str], at: KeyPath, first: int | None = None
+    file: StudyFile, files: Sources, taken: set[str], at: KeyPath, first: int | None = None
 ) -> tuple[list[Pair], list[Pair]]:
     cleaner = Cleaner(file.cleaning, taken, usual_ratio(all_pairs(files)))
     valid, test = hold_out(
@@ -135,16 +162,15 @@ def _draw_sets(
 
 
 def _child_held_out(
-    file: StudyFile, train_files: FilePairs, note: Callable[[str], None]
+    file: StudyFile, located: Located, note: Note
 ) -> tuple[list[Pair], dict[str, list[Pair]]]:
-    def read(prefixes: Sequence[Path], at: KeyPath) -> list[Pair]:
-        return _read_set(_find(prefixes, (file.source, file.target), at), at)
-
-    valid = read(file.data.valid, ("data", "valid")) if file.data.valid else []
-    tests = {name: read(prefixes, ("data", "test", name)) for name, prefixes in file.data.test.items()}
+    valid = _read_set(located.valid, ("data", "valid"), note) if located.valid else []
+    tests = {name: _read_set(each, ("data", "test", name), note) for name, each in located.tests.items()}
     if valid and tests:
         return valid, tests
-    drawn_valid, drawn_test = _draw_sets(file, train_files, _fingerprints(valid, *tests.values()), ("data",))
+    drawn_valid, drawn_test = _draw_sets(
+        file, located.train, _fingerprints(valid, *tests.values()), ("data",)
+    )
     if not valid:
         valid = drawn_valid
         note(_held_out_note("validation", len(valid)))
@@ -163,11 +189,6 @@ def _held_out_note(kind: str, size: int) -> str:
     )
 
 
-def _parent_valid(
-    file: StudyFile, name: str, files: FilePairs, given: FilePairs, held_out: set[str]
-) -> list[Pair]:
-    if given:
-        return _read_set(given, ("parents", name, "valid"))
-    return _draw_sets(file, files, held_out, ("parents", name), _PARENT_PAIRS_DRAWN_FROM)[0][
-        :_PARENT_VALID_LINES
-    ]
+def _drawn_parent_valid(file: StudyFile, name: str, files: Sources, held_out: set[str]) -> list[Pair]:
+    valid, _ = _draw_sets(file, files, held_out, ("parents", name), _PARENT_PAIRS_DRAWN_FROM)
+    return valid[:_PARENT_VALID_LINES]

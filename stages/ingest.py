@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ..corpus.cleaning import Cleaner, usual_ratio
-from ..corpus.lines import count_lines, read_lines
-from ..corpus.moses import Pair, read_pairs
+from ..corpus.formats import Source
+from ..corpus.moses import Pair
 from ..spaces.data import Cleaning
-from .events import StageEvent, reporting
+from .events import Progress, StageEvent, reporting
 from .files import file_digest
 from .kinds import TEXT_FILE, Cleaned, Pairs, Text
 from .stage import Stage, digest_of
 from .store import Store
 
 DROPPED_FILE = "dropped.jsonl"
-FilePairs = Sequence[tuple[Path, Path]]
-Row = tuple[tuple[str, ...], Path, int]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +26,7 @@ class Ingestion(Stage):
     """The record that these files, cleaned by these rules, gave those texts."""
 
     file_digests: tuple[tuple[str, ...], ...]
+    readings: tuple[tuple[object, ...], ...]
     limits: Cleaning
     held_out_digest: str
 
@@ -39,9 +38,9 @@ class Ingested:
     dropped_file: Path
 
 
-def all_pairs(files: FilePairs) -> Iterator[Pair]:
-    for source_file, target_file in files:
-        yield from read_pairs(source_file, target_file)
+def all_pairs(sources: Iterable[Source]) -> Iterator[Pair]:
+    """Without those that their file marks as no translation."""
+    return (pair for source in sources for pair in source.pairs() if not pair.skipped)
 
 
 def store_pairs(store: Store, label: str, pairs: Sequence[Pair]) -> Pairs:
@@ -55,49 +54,38 @@ class Ingester:
     limits: Cleaning
     on_event: Callable[[StageEvent], None]
 
-    def pairs(self, label: str, files: FilePairs, held_out: Set[str]) -> Ingested:
-        rows = (((pair.source, pair.target), pair.file, pair.line) for pair in all_pairs(files))
-        return self._ingest(label, files, held_out, rows, lambda: usual_ratio(all_pairs(files)))
-
-    def lines(self, label: str, files: Sequence[Path], held_out: Set[str]) -> Ingested:
-        rows = (((line,), file, number) for file in files for number, line in enumerate(read_lines(file), 1))
-        return self._ingest(label, [(file,) for file in files], held_out, rows, lambda: 1.0)
-
-    def _ingest(
-        self,
-        label: str,
-        files: Sequence[Sequence[Path]],
-        held_out: Set[str],
-        rows: Iterable[Row],
-        ratio: Callable[[], float],
-    ) -> Ingested:
-        """`rows` and `ratio` are lazy: if the store has the result, the files are only hashed."""
-        store = self.store
+    def ingest(self, label: str, sources: Sequence[Source], held_out: Set[str]) -> Ingested:
+        """Pairs or monolingual lines. If the store has the result, the files are only hashed."""
+        store, sides = self.store, len(sources[0].request.languages)
         record = Ingestion(
             label=f"clean {label}",
-            file_digests=tuple(tuple(map(file_digest, sides)) for sides in files),
+            file_digests=tuple(tuple(map(file_digest, source.files)) for source in sources),
+            readings=tuple(source.settings for source in sources),
             limits=self.limits,
             held_out_digest=digest_of(sorted(held_out)),
         )
         if store.has(record) and all(map(store.has, (known := _ingested(store, record, label)).texts)):
             return known
-        cleaner, dropped = Cleaner(self.limits, held_out, ratio()), Counter[str]()
-        total = sum(count_lines(sides[0]) for sides in files)
+        sizes = [source.size() for source in sources]
+        ratio = usual_ratio(all_pairs(sources)) if sides == 2 else 1.0
+        cleaner, dropped = Cleaner(self.limits, held_out, ratio), Counter[str]()
+
+        def report(progress: Progress) -> None:
+            self.on_event(StageEvent.of(record, "running", None if None in sizes else progress))
 
         def kept(log: TextIO) -> Iterator[tuple[str, ...]]:
-            for text, file, line in reporting(
-                rows, total, lambda at: self.on_event(StageEvent.of(record, "running", at))
-            ):
-                if reason := cleaner.objection(*text):
+            rows = ((source, row) for source in sources for row in source.rows())
+            for source, (line, text, skipped) in reporting(rows, sum(filter(None, sizes)), report):
+                if reason := skipped or cleaner.objection(*text):
                     dropped[reason] += 1
-                    entry = {"file": file.name, "line": line, "reason": reason, "text": text}
+                    entry = {"file": source.files[0].name, "line": line, "reason": reason, "text": text}
                     print(json.dumps(entry, ensure_ascii=False), file=log)
                 else:
                     yield text
 
         with store.draft() as draft:
             with (draft / DROPPED_FILE).open("w", encoding="utf-8") as log:
-                texts = _store_texts(store, label, len(files[0]), kept(log))
+                texts = _store_texts(store, label, sides, kept(log))
             described = [{"digest": t.digest, "lines": t.lines, "letters": t.letters} for t in texts]
             store.publish(record, draft, {"texts": described, "dropped": dict(dropped)})
         self.on_event(StageEvent.of(record, "finished"))
