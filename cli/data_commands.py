@@ -11,9 +11,12 @@ from .options import PATH, SET, STORE, STUDY
 @STUDY
 @click.option("--out", type=PATH, help="A study's folder, to see which stages it has already.")
 @STORE
+@click.option("--dropped", type=PATH, help="A new file in which to list the dropped lines.")
 @SET
-def check(study: Path, out: Path | None, store: Path | None, overrides: tuple[str, ...]) -> None:
-    """Validate a study; show what cleaning drops, the ranked parents, the plan and its cost."""
+def check(
+    study: Path, out: Path | None, store: Path | None, dropped: Path | None, overrides: tuple[str, ...]
+) -> None:
+    """Validate a study; show faults in its data, what cleaning drops, the parents, the plan and its cost."""
     from ..search.preview import preview
     from ..spaces.loading import load_study
     from .progress import showing_progress
@@ -21,7 +24,7 @@ def check(study: Path, out: Path | None, store: Path | None, overrides: tuple[st
 
     loaded = load_study(study, overrides)
     with showing_progress(loaded.file.search.metric) as observer:
-        found = preview(loaded, out, store, observer)
+        found = preview(loaded, out, store, observer, dropped)
     show_preview(loaded, found)
 
 
@@ -44,4 +47,16 @@ def corpus(path: Path, source: str, target: str, columns: tuple[str, str] | None
     print_pairs(locate(table.model_copy(update={"path": path}), (source, target)))
 
 
-COMMANDS = (check, corpus)
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
+@click.option("--source", metavar="LANGUAGE", help="The language to translate from. Default: the smallest.")
+@click.option("--target", metavar="LANGUAGE", help="The language to translate into. Default: the commonest.")
+@click.option("--out", type=PATH, default="study.yaml", show_default=True, help="The new study file.")
+def init(paths: tuple[Path, ...], source: str | None, target: str | None, out: Path) -> None:
+    """Write a study for the corpora in these folders and files, or in the current folder."""
+    from .starter import write_starter
+
+    write_starter(paths or (Path(),), source, target, out)
+
+
+COMMANDS = (init, check, corpus)

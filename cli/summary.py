@@ -27,12 +27,17 @@ def _console() -> Console:
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
 
 
+def printable(text: object) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", str(text))
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD)
     for title in header:
         table.add_column(title, overflow="fold", no_wrap=False)
     for row in rows:
-        table.add_row(*(_CONTROL.sub("\ufffd", str(cell)) for cell in row))
+        table.add_row(*(printable(cell) for cell in row))
     return table
 
 
@@ -69,19 +74,19 @@ def show_scores(systems: Sequence[Mapping[str, Any]], *, as_json: bool) -> None:
 
 
 def show_preview(study: "Study", preview: "Preview") -> None:
+    from ..corpus.cleaning import counted
     from ..stages.cost import FLOPS_A_CORE, flops, target_tokens
     from ..stages.kinds import Training
+    from .advice import advice_on_parents
 
     console, prepared = _console(), preview.prepared
     cleaning = (
-        (
-            name,
-            f"{each.texts[0].lines:,}",
-            ", ".join(f"{n:,} {why}" for why, n in each.dropped.items()) or "nothing",
-        )
+        (name, f"{each.texts[0].lines:,}", counted(each.dropped) or "nothing")
         for name, each in prepared.cleaning.items()
     )
     console.print(_table(["corpus", "kept", "dropped"], cleaning))
+    if any(each.dropped for each in prepared.cleaning.values()):
+        console.print("`--dropped FILE` lists the dropped lines.")
     sets = {"validation": prepared.task.child.valid} | prepared.tests
     console.print(
         "Held out: " + ", ".join(f"{name} {pairs.source.lines:,}" for name, pairs in sets.items()) + " pairs."
@@ -118,6 +123,11 @@ def show_preview(study: "Study", preview: "Preview") -> None:
         for stage, cost in minutes.items()
     )
     console.print(_table(["stage", "target tokens", "core-minutes"], planned))
-    console.print(
-        f"About {sum(minutes.values()):.0f} minutes on one recent CPU core with bfloat16. The study is valid."
-    )
+    console.print(f"About {sum(minutes.values()):.0f} minutes on one recent CPU core with bfloat16.\n")
+    if not study.file.parents:
+        console.print(f"{advice_on_parents(study.file.source, study.file.target)}\n")
+    for fault in sorted(preview.faults, key=lambda fault: not fault.minor):
+        label, style = ("Note", "dim") if fault.minor else ("Warning", "bold")
+        console.print(f"{label}: {printable(fault.message)}", style=style)
+    warned = not all(fault.minor for fault in preview.faults)
+    console.print("The study is valid, but its data needs a look." if warned else "The study is valid.")

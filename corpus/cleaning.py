@@ -22,6 +22,12 @@ _MOST_HELD_OUT = 1000
 
 def fingerprint(sentence: str) -> str:
     """What is left of a sentence when case, punctuation and spacing are ignored."""
+    bare = _bare(sentence)
+    # Turkic languages pair İ with i and I with ı, and case folding doesn't.
+    return bare if bare.isascii() else bare.replace("i\u0307", "i").replace("ı", "i")
+
+
+def _bare(sentence: str) -> str:
     # Deleting bytes is ten times faster than the pattern, and leaves it little or nothing to do.
     rest = sentence.casefold().encode().translate(None, _ASCII_PUNCTUATION_AND_SPACE).decode()
     return (rest if rest.isascii() else _PUNCTUATION_AND_SPACE.sub("", rest)) or sentence
@@ -77,7 +83,7 @@ def hold_out(pairs: Iterable[Pair]) -> tuple[list[Pair], list[Pair]]:
     count = 0
     for pair in pairs:
         count += 1
-        rank = _hash(fingerprint(pair.source))
+        rank = _hash(_bare(pair.source))
         queue = queues[rank % 2]
         queue[rank] = min(pair, queue.get(rank, pair))
         if len(queue) > 8 * _MOST_HELD_OUT:

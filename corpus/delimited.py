@@ -55,7 +55,9 @@ def _separator(request: Request, separators: str) -> str:
         if find_header(request, head):
             return separator
         widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
-        regular[separator] = max(widths.values(), default=0)
+        most = max(widths.values(), default=0)
+        # In only a few rows, it is punctuation.
+        regular[separator] = most if 3 * most > len(head) else 0
     # Commas are in most sentences, and tabs in none.
     if separators[0] == "\t" or 2 * regular["\t"] > max(regular.values()):
         return "\t"

@@ -43,7 +43,8 @@ def tag_of(label: str) -> Tag | None:
             return inner if set(key_words(bracketed[1])) <= SOURCE_WORDS | TARGET_WORDS else None
         return inner if inner and inner.language == outer.language else _qualified(outer, bracketed[2])
     words = [word for word in key_words(label) if word not in SOURCE_WORDS | TARGET_WORDS]
-    return _from_code(label.lower()) or _from_name(" ".join(words)) or _from_code("-".join(words))
+    spelt = "-".join(words) if all(map(str.isalpha, words)) else ""
+    return _from_code(label.lower()) or _from_name(" ".join(words)) or _from_code(spelt)
 
 
 def matching(labels: Sequence[str], language: str) -> list[int]:
@@ -58,6 +59,11 @@ def matching(labels: Sequence[str], language: str) -> list[int]:
 
 def same_language(first: str, second: str) -> bool:
     return first == second or bool(matching([first], second))
+
+
+def base_language(label: str) -> str:
+    """`pt` for `pt_BR`, `por` and `Portuguese`. A label that names no language is its own."""
+    return tag.language if (tag := tag_of(label)) else label
 
 
 def usual_script(tag: Tag) -> str | None:

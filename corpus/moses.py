@@ -1,7 +1,7 @@
 """Moses corpora: two files, one a language, whose lines match one for one."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,14 +69,26 @@ def nearest_name(missing: Path) -> str:
 
 
 def read_pairs(source_file: Path, target_file: Path) -> Iterator[Pair]:
+    """Blank lines past the other file's end are an editor's, and are ignored."""
     sources = targets = 0
+    unmatched = False
     for source, target in zip_longest(read_lines(source_file), read_lines(target_file)):
         sources += source is not None
         targets += target is not None
         if source is not None and target is not None:
             yield Pair(source, target, source_file, sources)
-    if sources != targets:
+        elif source or target:
+            unmatched = True
+    if unmatched:
         raise InputError(
             f"{source_file} has {sources} lines, but {target_file} has {targets}. "
-            "Line n of one must translate line n of the other."
+            f"Line n of one must translate line n of the other.{_parting(source_file, target_file)}"
         )
+
+
+def _parting(source_file: Path, target_file: Path) -> str:
+    from .alignment import ROWS_EXAMINED, shifted_stretches
+
+    pairs = list(islice(zip(read_lines(source_file), read_lines(target_file), strict=False), ROWS_EXAMINED))
+    stretch = next(shifted_stretches(pairs), None)
+    return f" They seem to part near line {stretch.first + 1}." if stretch else ""

@@ -15,23 +15,23 @@ _MOST_LABELS = 100
 
 def select(request: Request, units: Iterable[Unit]) -> Iterator[Selected]:
     """Raises NotFoundError at the end if no unit had the sides."""
-    places: dict[tuple[str, ...], tuple[int, ...] | None] = {}
     seen: dict[str, None] = {}
+
+    @lru_cache(maxsize=4096)
+    def places_of(labels: tuple[str, ...]) -> list[int | None]:
+        seen.update(dict.fromkeys(labels if len(seen) < _MOST_LABELS else ()))
+        return request.pick(labels, line)
+
     found = False
     for unit in units:
         line, labels, values, skipped = unit if request.columns else with_own_languages(unit)
-        if labels not in places:
-            if len(places) > _MOST_LABELS**2:
-                places.clear()
-            places[labels] = request.pick(labels, line)
-            seen |= dict.fromkeys(labels) if len(seen) < _MOST_LABELS else {}
-        picked = places[labels]
-        if picked is None:
-            yield line, ("",) * len(request.languages), skipped or UNTRANSLATED
-            continue
-        found = True
-        sides = [values[at] if at < len(values) else "" for at in picked]
-        if any(isinstance(side, Spoilt) for side in sides):
+        places = places_of(labels)
+        sides = [values[at] if at is not None and at < len(values) else "" for at in places]
+        if None in places:
+            skipped = skipped or UNTRANSLATED
+        else:
+            found = True
+        if Spoilt in map(type, sides):
             skipped = skipped or "date or error cell"
         yield line, tuple([_text(request, line, side) for side in sides]), skipped
     if seen and not found:

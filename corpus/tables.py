@@ -13,8 +13,9 @@ Row = tuple[int, Sequence[object]]
 
 class Layout(NamedTuple):
     labels: tuple[str, ...]
-    header: int = 0
-    """The header's line, or 0 if there is none."""
+    start: int = 0
+    """The table's first line. What is above it is a title."""
+    headed: bool = False
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -27,20 +28,23 @@ def table_units(request: Request, rows: Iterable[Row], *, may_shift: bool) -> It
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return
-    labels, header = find_header(request, head) or _headerless(request, head)
-    heading = next((cells for line, cells in head if line == header), None)
-    last = max(request.pick(labels, header) or (len(labels),))
-    body = [cells for line, cells in head if line > header]
+    labels, start, headed = find_header(request, head) or _headerless(request, head)
+    heading = next((cells for line, cells in head if headed and line == start), None)
+    last = max((at for at in request.pick(labels, start) if at is not None), default=None)
+    body = [cells for line, cells in head if line >= start + headed]
     # Some programs close every row but the header with a separator.
     closed = all(len(cells) == len(labels) + 1 and not _holds_something(cells[-1]) for cells in body)
     for line, cells in chain(head, rows):
-        if line < header:
-            yield Unit(line, labels, cells, "above the header")
+        if line < start:
+            yield Unit(line, labels, cells, "above the table")
         elif cells == heading:
-            if line > header:
+            if line > start:
                 yield Unit(line, labels, cells, "repeated header")
         elif (
-            may_shift and len(cells) > len(labels) + closed and any(map(_holds_something, cells[last + 1 :]))
+            may_shift
+            and last is not None
+            and len(cells) > len(labels) + closed
+            and any(map(_holds_something, cells[last + 1 :]))
         ):
             raise request.error(
                 line,
@@ -57,7 +61,7 @@ def find_header(request: Request, head: Sequence[Row]) -> Layout | None:
     for at, (line, cells) in enumerate(head):
         labels = _labels(cells, head[at + 1 :])
         if all(asked.candidates(labels)) and (request.languages or _is_header(labels)):
-            return Layout(labels, line)
+            return Layout(labels, line, headed=True)
     return None
 
 
@@ -75,7 +79,7 @@ def _is_header(labels: Sequence[str]) -> bool:
     """Most words of three letters are some language's code, so those count only beside a surer label."""
     languages = [label for label in labels if tag_of(label)]
     sure = [label for label in languages if len(label) > 3 or (len(label) == 2 and not label.istitle())]
-    return bool(roles_of(labels) or (len(languages) > 1 and sure))
+    return bool(roles_of(labels) or (len(set(map(tag_of, languages))) > 1 and sure))
 
 
 def _headerless(request: Request, head: Sequence[Row]) -> Layout:
@@ -92,9 +96,7 @@ def _headerless(request: Request, head: Sequence[Row]) -> Layout:
         return Layout(("",) * max(len(cells) for _, cells in head))
     used = [at for at, cell in enumerate(first) if _holds_something(cell)]
     if len(used) < len(request.languages):
-        raise request.error(
-            line, "only one column. Separate the two languages with a tab, comma or semicolon."
-        )
+        raise request.error(line, "only one column. Give each language its own, with tabs between in a TSV.")
     names_one = any(
         matching([label], each) for each in request.languages for label in labels if label != "No"
     )
@@ -112,7 +114,7 @@ def _headerless(request: Request, head: Sequence[Row]) -> Layout:
                 "if a text holds the separator, put that text in quotes.",
             )
     sides = dict(zip(used, request.languages, strict=True))
-    return Layout(tuple(sides.get(at, "") for at in range(width)))
+    return Layout(tuple(sides.get(at, "") for at in range(width)), line)
 
 
 def _holds_something(cell: object) -> bool:

@@ -23,7 +23,8 @@ def tmx_units(request: Request) -> Iterator[Unit]:
                 text = without_cuts(
                     _OMEGAT_TAG.sub(lambda tag: f"{CUT} {CUT}" if tag[1] == "br" else CUT, text)
                 )
-            variants.setdefault(attribute(segment.getparent(), "lang"), []).append(text)
+            if text.strip():
+                variants.setdefault(attribute(segment.getparent(), "lang"), []).append(text)
         # A language that a unit has twice offers another translation.
         for choice in range(max(map(len, variants.values()), default=1)):
             texts = [each[choice] if choice < len(each) else each[0] for each in variants.values()]

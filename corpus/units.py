@@ -51,11 +51,11 @@ class Request:
         alone = sum(tag_of(label) is not None for label in labels) == 1
         return [places or (_in_role(labels, _OTHER_SIDE) if alone else []) for places in found]
 
-    def pick(self, labels: Sequence[str], line: int) -> tuple[int, ...] | None:
-        """Each side's place, or None if one is missing."""
+    def pick(self, labels: Sequence[str], line: int) -> list[int | None]:
+        """Each side's place, or None where it is missing."""
         found = self.candidates(labels)
         if not all(found):
-            return None
+            return [places[0] if places else None for places in found]
         for language, places in zip(self.languages, found, strict=True):
             if len(places) > 1:
                 raise self.error(
@@ -63,10 +63,10 @@ class Request:
                     f"{listed([labels[at] for at in places])} could each be the {language} side. "
                     "Name the right ones with `columns`.",
                 )
-        picked = tuple(places[0] for places in found)
+        picked = [places[0] for places in found]
         if len(set(picked)) < len(picked):
             raise self.error(line, f"{labels[picked[0]]!r} fits both sides. Name the two with `columns`.")
-        return picked
+        return [*picked]
 
     def error(self, line: int | None, problem: str) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}")

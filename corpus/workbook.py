@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,23 @@ _MOST_COLUMNS = 1024
 
 
 def workbook_units(request: Request) -> Iterator[Unit]:
+    with _opened(request) as sheets:
+        names = _sheets(request, sheets)
+        if len(names) > 1 and request.languages:
+            raise request.error(
+                None, f"the sheets {listed(names)} could each be the corpus. Name one with `sheet`."
+            )
+        for name in names:
+            yield from table_units(request, _rows(request, sheets[name]), may_shift=False)
+
+
+def sheets_with_tables(request: Request) -> list[str]:
+    with _opened(request) as sheets:
+        return _sheets(request, sheets)
+
+
+@contextmanager
+def _opened(request: Request) -> Iterator[dict[str, Any]]:
     path = request.path
     with open_seekable(path) as file, reading(path, "Save it again as .xlsx, with no password."):
         with zipfile.ZipFile(file) as archive:
@@ -32,17 +49,16 @@ def workbook_units(request: Request) -> Iterator[Unit]:
         # openpyxl warns of the styles and extensions that it wouldn't write back.
         warnings.filterwarnings("ignore", module="openpyxl")
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
-            for sheet in _sheets(request, {sheet.title: sheet for sheet in book.worksheets}):
-                yield from table_units(request, _rows(request, sheet), may_shift=False)
+            yield {sheet.title: sheet for sheet in book.worksheets}
 
 
-def _sheets(request: Request, sheets: dict[str, Any]) -> list[Any]:
+def _sheets(request: Request, sheets: dict[str, Any]) -> list[str]:
     if request.sheet is not None:
         if request.sheet not in sheets:
             raise request.error(
                 None, f"no sheet is called {request.sheet!r}. {suggestion(request.sheet, sheets)}"
             )
-        return [sheets[request.sheet]]
+        return [request.sheet]
     heads = {
         name: head
         for name, sheet in sheets.items()
@@ -50,12 +66,7 @@ def _sheets(request: Request, sheets: dict[str, Any]) -> list[Any]:
     }
     headed = [name for name, head in heads.items() if find_header(request, head)]
     wide = [name for name, head in heads.items() if any(len(cells) > 1 for _, cells in head)]
-    names = headed or wide or list(heads)
-    if len(names) > 1 and request.languages:
-        raise request.error(
-            None, f"the sheets {listed(names)} could each be the corpus. Name one with `sheet`."
-        )
-    return [sheets[name] for name in names]
+    return headed or wide or list(heads)
 
 
 def _rows(request: Request, sheet: Any) -> Iterator[Row]:

@@ -3,12 +3,15 @@
 import shutil
 import tempfile
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import regex
 
+from ..corpus.faults import Fault, find_faults
 from ..spaces.loading import Study, located_in
+from ..stages.corpora import Located
+from ..stages.ingest import write_dropped
 from ..stages.plans import Plan
 from ..stages.prepare import Prepared, prepare
 from ..stages.stage import Stage
@@ -27,9 +30,16 @@ class Preview:
     plans: list[Plan]
     """Every fixed recipe, or a search's first trial."""
     stored: set[Stage]
+    faults: list[Fault]
 
 
-def preview(study: Study, out: Path | None, store_folder: Path | None, observer: Observer) -> Preview:
+def preview(
+    study: Study,
+    out: Path | None,
+    store_folder: Path | None,
+    observer: Observer,
+    dropped_file: Path | None = None,
+) -> Preview:
     """`out` and the store say what is done already. Nothing is written to `out` itself."""
     with tempfile.TemporaryDirectory() as folder, located_in(study.path):
         scratch = Path(folder)
@@ -37,6 +47,8 @@ def preview(study: Study, out: Path | None, store_folder: Path | None, observer:
             shutil.copytree(out / "vocabulary", scratch / "vocabulary")
         store = Store(store_folder or (out if out and (out / "store").is_dir() else scratch) / "store")
         prepared = prepare(study.file, store, scratch, observer.note, observer.stage)
+        if dropped_file:
+            write_dropped(prepared.cleaning, dropped_file)
         task, seed = prepared.task, study.file.child_seed
         ranking = rank_parents(task, store)
         corpora = (task.child, *task.parents.values())
@@ -55,4 +67,24 @@ def preview(study: Study, out: Path | None, store_folder: Path | None, observer:
             )
             plans += [first.plan] if (first := sampler.ask()) else []
         stored = {stage for plan in plans for stage in plan.main_stages if store.has(stage)}
-        return Preview(prepared, ranking, {each.name: each.overlap for each in latin}, plans, stored)
+        return Preview(
+            prepared,
+            ranking,
+            {each.name: each.overlap for each in latin},
+            plans,
+            stored,
+            _faults(Located.of(study.file)),
+        )
+
+
+def _faults(located: Located) -> list[Fault]:
+    parents = located.parents.values()
+    training = [located.train, *(train for train, _ in parents), *located.monolingual.values()]
+    held_out = [located.valid, *located.tests.values(), *(valid for _, valid in parents)]
+    faults = (
+        fault
+        for corpora in (training, held_out)
+        for source in chain.from_iterable(corpora)
+        for fault in find_faults(source, held_out=corpora is held_out)
+    )
+    return list(dict.fromkeys(faults))

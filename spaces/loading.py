@@ -15,8 +15,11 @@ from .distributions import is_distribution
 from .errors import InputError, KeyPath, SettingError
 from .nested import Settings, assign, flatten
 from .presets import STUDY_DEFAULTS, comparison_preset, recipe_preset
+from .recipe import Recipe
+from .section import spelt_out
 from .space import Space
 from .study import StudyFile
+from .training import TrainingBlock
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ def load_study(path: str | Path, overrides: Iterable[str] = ()) -> Study:
         _override(written, override)
     _add_preset_defaults(written)
     with located_in(path):
+        _refuse_misplaced(written)
         return _study(path, StudyFile.parse(written, context={"folder": path.parent}))
 
 
@@ -81,6 +85,14 @@ def _add_preset_defaults(written: Settings) -> None:
     for key, default in STUDY_DEFAULTS.get(str(name), {}).items():
         given = written.get(key, default)
         written[key] = default | given if isinstance(default, dict) and isinstance(given, dict) else given
+
+
+def _refuse_misplaced(written: Settings) -> None:
+    for key in written:
+        name = spelt_out(key)
+        for block, section in (("recipe", Recipe), ("child_training", TrainingBlock)):
+            if name in section.model_fields and name not in StudyFile.model_fields:
+                raise SettingError((key,), f"unknown key here. Did you mean `{name}`, under `{block}`?")
 
 
 def _line_of(study_file: Path, path: KeyPath) -> int | None:

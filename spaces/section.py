@@ -24,6 +24,11 @@ _PAPER_NAMES = {
 }
 
 
+def spelt_out(word: object) -> str:
+    """In lower case, and with our name for a symbol of the papers."""
+    return _PAPER_NAMES.get(str(word).lower(), str(word).lower())
+
+
 def suggestion(word: object, known: Iterable[str]) -> str:
     """A sentence that leads from a wrong name to the right one."""
     names = list(known)
@@ -33,7 +38,7 @@ def suggestion(word: object, known: Iterable[str]) -> str:
 def nearest(word: object, known: Iterable[str]) -> str:
     """A question that offers the closest name, or nothing if none is close."""
     by_case = {name.lower(): name for name in known}
-    meant = get_close_matches(_PAPER_NAMES.get(str(word).lower(), str(word).lower()), by_case, n=1)
+    meant = get_close_matches(spelt_out(word), by_case, n=1)
     return f"Did you mean `{by_case[meant[0]]}`?" if meant else ""
 
 

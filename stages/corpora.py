@@ -53,7 +53,7 @@ class Located:
         return cls(
             _find(file.data.train, child, ("data", "train")),
             _find(file.data.valid, child, ("data", "valid")),
-            {name: _find(each, child, ("data", "test", name)) for name, each in file.data.test.items()},
+            {name: _find(each, child, _test_key(name)) for name, each in file.data.test.items()},
             {
                 name: (
                     _find(parent.train, file.languages_of(name), ("parents", name, "train")),
@@ -128,6 +128,11 @@ def _find(entries: Iterable[Entry], languages: tuple[str, ...], at: KeyPath) -> 
     return list(found.values())
 
 
+def _test_key(name: str) -> KeyPath:
+    """A single test set is written with no name."""
+    return ("data", "test") if name == "test" else ("data", "test", name)
+
+
 def _fingerprints(*sets: Iterable[Pair]) -> set[str]:
     return {fingerprint(side) for pairs in sets for pair in pairs for side in (pair.source, pair.target)}
 
@@ -157,7 +162,9 @@ def _draw_sets(
         pair for pair in islice(all_pairs(files), first) if not cleaner.objection(pair.source, pair.target)
     )
     if min(len(valid), len(test)) < _FEWEST_HELD_OUT:
-        raise SettingError(at, "too few clean pairs to hold some out. Add pairs, or name the held-out sets.")
+        raise SettingError(
+            at, "too few clean pairs to hold some out. Give 100 or more, or name the held-out sets."
+        )
     return valid, test
 
 
@@ -165,7 +172,7 @@ def _child_held_out(
     file: StudyFile, located: Located, note: Note
 ) -> tuple[list[Pair], dict[str, list[Pair]]]:
     valid = _read_set(located.valid, ("data", "valid"), note) if located.valid else []
-    tests = {name: _read_set(each, ("data", "test", name), note) for name, each in located.tests.items()}
+    tests = {name: _read_set(each, _test_key(name), note) for name, each in located.tests.items()}
     if valid and tests:
         return valid, tests
     drawn_valid, drawn_test = _draw_sets(

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from ..corpus.cleaning import Cleaner, usual_ratio
 from ..corpus.formats import Source
 from ..corpus.moses import Pair
 from ..spaces.data import Cleaning
+from ..spaces.errors import InputError
 from .events import Progress, StageEvent, reporting
 from .files import file_digest
 from .kinds import TEXT_FILE, Cleaned, Pairs, Text
@@ -41,6 +42,20 @@ class Ingested:
 def all_pairs(sources: Iterable[Source]) -> Iterator[Pair]:
     """Without those that their file marks as no translation."""
     return (pair for source in sources for pair in source.pairs() if not pair.skipped)
+
+
+def write_dropped(cleaning: Mapping[str, Ingested], path: Path) -> None:
+    """Every corpus's dropped lines, in one new file."""
+    try:
+        with path.open("x", encoding="utf-8") as listing:
+            for name, ingested in cleaning.items():
+                with ingested.dropped_file.open("rb") as entries:
+                    for entry in entries:
+                        print(
+                            json.dumps({"corpus": name} | json.loads(entry), ensure_ascii=False), file=listing
+                        )
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Name a new file.") from None
 
 
 def store_pairs(store: Store, label: str, pairs: Sequence[Pair]) -> Pairs:

@@ -26,6 +26,10 @@ def test_each_drop_has_its_reason():
     assert [cleaner.objection(*row) for row in rows] == reasons
 
 
+def test_turkic_capitals_do_not_hide_a_held_out_sentence():
+    assert fingerprint("İSTANBUL ILIKTI!") == fingerprint("istanbul ılıktı")
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_chinese_is_not_taken_for_a_wild_ratio(step):
     rows = [

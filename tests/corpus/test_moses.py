@@ -1,6 +1,8 @@
 import bz2
+import codecs
 import gzip
 import lzma
+import random
 import unicodedata
 
 import pytest
@@ -19,6 +21,9 @@ CLEAN = "".join(f"{line}\n" for line in LINES)
         ("", CLEAN.encode()),
         ("", CLEAN[:-1].encode()),
         ("", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("", CLEAN.replace("\n", "\r\n").encode("utf-16")),
+        ("", codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be")),
+        ("", f"{CLEAN}\n \n".encode()),
         ("", unicodedata.normalize("NFD", CLEAN).encode()),
         (".gz", gzip.compress(CLEAN.encode())),
         (".bz2", bz2.compress(CLEAN.encode())),
@@ -45,6 +50,9 @@ def test_unequal_line_counts_name_both_files_and_counts(tmp_path):
         ("t", b"fine\ncaf\xe9\n", "line 2: not UTF-8"),
         ("t", "text\n".encode("utf-16-le"), "UTF-16"),
         ("t.gz", gzip.compress(b"text\n" * 100)[:-12], "Can't read"),
+        ("t", "fine\nb\ud800d\n".encode("utf-16", "surrogatepass"), "line 2: not UTF-16"),
+        pytest.param("t", b"fine\n" + b"x" * (17 << 20), "line 2: longer than 16 MB", id="long"),
+        pytest.param("t.gz", gzip.compress((b"x" * 100_000 + b"\n") * 400), "500 times", id="bomb"),
         ("t", b"one\rtwo\r", "CR alone"),
         ("t.gz", b"not compressed at all", "Can't read"),
         ("t.xz", b"not compressed at all", "Can't read"),
@@ -62,3 +70,21 @@ def test_two_files_for_one_side_are_not_guessed_between(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match="Both"):
         find_sides(tmp_path / "t", "az", "en")
+
+
+def test_a_lost_line_is_located(tmp_path):
+    draw = random.Random(0)
+    lines = ["x" * draw.randint(5, 200) + "\n" for _ in range(200)]
+    (tmp_path / "t.az").write_text("".join(lines))
+    (tmp_path / "t.en").write_text("".join(lines[:120] + lines[121:]))
+    with pytest.raises(InputError, match=r"part near line 12[0-3]\."):
+        list(read_pairs(tmp_path / "t.az", tmp_path / "t.en"))
+
+
+def test_sides_are_found_under_other_names_for_their_languages(tmp_path):
+    for name in ("t.azj_Latn.gz", "t.English.txt", "t.de", "t.old.en"):
+        (tmp_path / name).touch()
+    assert [side.name for side in find_sides(tmp_path / "t", "az", "en")] == [
+        "t.azj_Latn.gz",
+        "t.English.txt",
+    ]

@@ -2,10 +2,14 @@ import json
 
 import pytest
 import toy
+from corpus_files import read, saved, tmx, workbook
 
 from forebear.corpus.cleaning import fingerprint
 from forebear.spaces.errors import InputError
+from forebear.spaces.loading import load_study
+from forebear.stages.corpora import store_corpora
 from forebear.stages.plans import Plan
+from forebear.stages.store import Store
 
 
 def append(path, line):
@@ -63,3 +67,40 @@ def test_children_with_the_same_exclusions_and_vocabulary_share_a_parent(tmp_pat
 def test_a_corpus_with_nothing_left_says_why(tmp_path):
     with pytest.raises(InputError, match=r"data\.train: nothing is left to train on \(30 held out\)"):
         toy.prepared(tmp_path, data={"train": "kid/valid", "valid": "kid/valid", "test": "kid/test"})
+
+
+def test_the_same_pairs_are_the_same_stages_in_any_format(tmp_path):
+    before = toy.prepared(tmp_path)[2].task.child
+    pairs = read(tmp_path / "kid/train", ("kid", "en"))
+    saved(
+        tmp_path,
+        "kid.xlsx",
+        workbook(Notes=[("a", "b")], Pairs=[("Theirs", "Ours"), *(p[::-1] for p in pairs)]),
+    )
+
+    def child(*columns):
+        train = {"path": "kid.xlsx", "sheet": "Pairs", "columns": columns}
+        return toy.prepared(tmp_path, data={"train": train, "valid": "kid/valid", "test": "kid/test"})[
+            2
+        ].task.child
+
+    assert child("Ours", "Theirs") == before
+    assert child("Theirs", "Ours").train == before.train.reversed()
+
+
+def test_monolingual_and_excluded_text_is_read_out_of_tables(tmp_path):
+    toy.write_study(tmp_path)
+    leaked = (tmp_path / "aunt/train.en").read_text().splitlines()[0]
+    saved(tmp_path, "other.tmx", tmx([{"en": leaked, "kk": "басқа"}]))
+    saved(tmp_path, "text.csv", f"id,English\n1,{leaked}\n2,some new words\n")
+    _, store, data = toy.prepared(tmp_path, exclude="other.tmx", monolingual={"en": "text.csv"})
+    assert list(store.lines(data.task.monolingual["en"])) == ["some new words"]
+    assert leaked not in store.lines(data.task.parents["aunt"].train.target)
+
+
+def test_units_skipped_in_a_held_out_set_are_told_of(tmp_path):
+    saved(tmp_path, "test.tmx", tmx([{"kid": "a", "en": "b"}, {"en": "c"}]))
+    data, notes = {"train": "kid/train", "valid": "kid/valid", "test": "test.tmx"}, []
+    file = load_study(toy.write_study(tmp_path, data=data)).file
+    store_corpora(file, Store(tmp_path / "store"), notes.append, lambda event: None)
+    assert notes == ["data.test is read without 1 untranslated: test.tmx line 3."]
