@@ -79,13 +79,21 @@ def _mean(logits: Sequence[Tensor]) -> Tensor:
 
 def _best_extensions(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each sentence's best scores, with the beams that they extend and the tokens: [sentences, beam]."""
-    count, beams, pieces = log_probabilities.shape
+    count, _, pieces = log_probabilities.shape
     block = PIECE_BLOCK if pieces % PIECE_BLOCK == 0 and pieces >= PIECE_BLOCK * beam else 1
     # The k best lie in the k blocks with the highest maxima, and maxima are far cheaper than top-k.
-    blocks = log_probabilities.view(count, beams, -1, block)
-    chosen = (blocks.amax(dim=3) + scores.unsqueeze(2)).flatten(1).topk(beam).indices
+    blocks, ids = (
+        _in_blocks(each, block) for each in (log_probabilities, torch.arange(pieces, device=scores.device))
+    )
+    chosen = (blocks.amax(dim=2) + scores.unsqueeze(2)).flatten(1).topk(beam).indices
     rows = torch.arange(count, device=scores.device).unsqueeze(1)
-    candidates = blocks.flatten(1, 2)[rows, chosen] + scores[rows, chosen // (pieces // block)].unsqueeze(2)
+    parents, places = chosen // (pieces // block), chosen % (pieces // block)
+    candidates = blocks[rows, parents, :, places] + scores.gather(1, parents).unsqueeze(2)
     scores, within = candidates.flatten(1).topk(beam)
-    index = chosen[rows, within // block] * block + within % block
-    return scores, index // pieces, index % pieces
+    which = within // block
+    return scores, parents.gather(1, which), ids[within % block, places.gather(1, which)]
+
+
+def _in_blocks(values: Tensor, block: int) -> Tensor:
+    """[..., block, blocks]. A CPU finds the maximum of neighbours fastest, and a GPU that of a column."""
+    return values.unflatten(-1, (block, -1)) if values.is_cuda else values.unflatten(-1, (-1, block)).mT

@@ -3,18 +3,23 @@
 Weights' gradients are added straight to their float32 `.grad`. Nothing later in the backward pass waits
 for them, so they run on streams of their own, beside it.
 """
+# mypy: disable-error-code="untyped-decorator"
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
 
 from . import kernels
 from .fused_attention import ShortAttention, fits
 from .fused_norm import AddAndNorm
 from .hardware import side_stream
+
+_ROWS, _COLUMNS = 128, 64
 
 
 class Fusion:
@@ -36,20 +41,21 @@ class Fusion:
                 torch.cuda.current_stream().wait_stream(self._streams.pop())
             self._in_use.clear()
 
-    @contextmanager
-    def aside(self, name: str, *reads: Tensor) -> Iterator[None]:
-        stream = side_stream(self.seed.device, name)
-        if stream:
+    def add_linear_gradients(self, weight: Tensor, bias: Tensor, inputs: Tensor, upstream: Tensor) -> None:
+        """To the `.grad` buffers that are given."""
+        # Once freed, their memory could be used again before the other streams have read it.
+        self._in_use += (inputs, upstream)
+        with self._aside("weights"):
+            kernels.add_product(weight, upstream.T, inputs)
+        with self._aside("biases"):
+            grid = (triton.cdiv(len(upstream), _ROWS), triton.cdiv(len(bias), _COLUMNS))
+            _add_column_sums[grid](bias, upstream, len(upstream), len(bias), _ROWS, _COLUMNS)
+
+    def _aside(self, name: str) -> torch.cuda.StreamContext:
+        if stream := side_stream(self.seed.device, name):
             stream.wait_stream(torch.cuda.current_stream())
             self._streams.add(stream)
-            # Once freed, their memory could be used again before that stream has read it.
-            self._in_use += reads
-        with torch.cuda.stream(stream):
-            yield
-
-    def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-        flat: Tensor = _Linear.apply(inputs.flatten(0, -2), weight, bias, relu, self)
-        return flat.unflatten(0, inputs.shape[:-1])
+        return torch.cuda.stream(stream)
 
     def embedding(self, tokens: Tensor, table: Tensor) -> Tensor:
         rows: Tensor = _Embedding.apply(tokens, table)
@@ -67,27 +73,20 @@ class Fusion:
         return ShortAttention.apply(query, key, value, bias) if fits(key) else None
 
 
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool, fusion: Fusion
-    ) -> Tensor:
-        outputs = (torch._addmm_activation if relu else torch.addmm)(bias, inputs, weight.T)
-        context.save_for_backward(inputs, outputs if relu else None)
-        context.rest = weight, bias, fusion
-        return outputs
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, rectified), (weight, bias, fusion) = context.saved_tensors, context.rest
-        if rectified is not None:
-            upstream = torch.ops.aten.threshold_backward(upstream, rectified, 0)
-        if weight.requires_grad:
-            with fusion.aside("weights", upstream, inputs):
-                kernels.add_product(weight.grad, upstream.T, inputs)
-            with fusion.aside("biases"):
-                bias.grad += upstream.sum(0, dtype=torch.float32)
-        return upstream @ weight, None, None, None, None
+@triton.jit(do_not_specialize=["count"])
+def _add_column_sums(
+    sums: tl.tensor,
+    matrix: tl.tensor,
+    count: tl.tensor,
+    width: tl.tensor,
+    rows: tl.constexpr,
+    columns: tl.constexpr,
+) -> None:
+    """PyTorch's own sum takes ten times as long over so few rows."""
+    row = tl.program_id(0) * rows + tl.arange(0, rows)[:, None]
+    column = tl.program_id(1) * columns + tl.arange(0, columns)
+    tile = tl.load(matrix + row * width + column[None, :], (row < count) & (column[None, :] < width), 0.0)
+    tl.atomic_add(sums + column, tl.sum(tile.to(tl.float32), 0), column < width, sem="relaxed")
 
 
 class _Embedding(torch.autograd.Function):

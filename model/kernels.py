@@ -3,7 +3,7 @@
 import threading
 from functools import lru_cache
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -12,8 +12,13 @@ from torch.nn import functional
 if TYPE_CHECKING:
     from .fusion import Fusion
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_DTYPES = (
+    (torch.float32, torch.bfloat16)[: 1 + torch.ops.mkldnn._is_mkldnn_bf16_supported()]
+    if torch.backends.mkldnn.is_available()
+    else ()
+)
 _USUAL_ROWS = 256
+_ALIGNMENT = 64
 _NOISE_OFFSETS = 1 << 20
 # Finite, so that a padding position, which may see nothing, gets no NaN.
 _HIDDEN = -1e4
@@ -29,15 +34,44 @@ thread = _ThreadState()
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, *, relu: bool = False) -> Tensor:
-    if thread.fusion and bias is not None:
-        return thread.fusion.linear(inputs, weight, bias, relu)
-    if _suits_onednn(weight) and not torch.is_grad_enabled():
-        # PyTorch would call MKL, which runs at half speed on AMD's processors. This has no gradient.
+    if bias is not None and bias.grad is not None and torch.is_grad_enabled():
+        trained: Tensor = _TrainedLinear.apply(inputs, weight, bias, relu)
+        return trained
+    if _suits_onednn(weight) and not (
+        torch.is_grad_enabled() and (inputs.requires_grad or weight.requires_grad)
+    ):
+        # It adds the bias in passing. In float32, PyTorch would call MKL, at half speed on AMD's processors.
         then = "relu" if relu else "none"
         product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, then, [], "")
         return product
+    if relu and bias is not None and inputs.is_cuda and not torch.is_grad_enabled():
+        return torch._addmm_activation(bias, inputs.flatten(0, -2), weight.T).unflatten(0, inputs.shape[:-1])
     product = functional.linear(inputs, weight, bias)
     return product.relu() if relu else product
+
+
+class _TrainedLinear(torch.autograd.Function):
+    """Its products add straight to the weights' `.grad`, where autograd would make a copy to add."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+        outputs = linear(inputs, weight, bias, relu=relu)
+        context.save_for_backward(inputs, outputs if relu else None)
+        context.rest = weight, bias, thread.fusion
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, rectified), (weight, bias, fusion) = context.saved_tensors, context.rest
+        if rectified is not None:
+            upstream = torch.ops.aten.threshold_backward.default(upstream, rectified, 0)
+        rows = upstream.contiguous().flatten(0, -2)
+        if fusion:
+            fusion.add_linear_gradients(weight.grad, bias.grad, inputs.flatten(0, -2), rows)
+        else:
+            weight.grad.addmm_(rows.T, inputs.flatten(0, -2))
+            bias.grad.add_(rows.sum(0))
+        return (rows @ weight).view(inputs.shape), None, None, None
 
 
 def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:
@@ -45,16 +79,23 @@ def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:
     if not thread.fusion:
         return linear(states, table, bias)
     logits = aligned_rows(states, len(table))
-    return (
-        torch.mm(states, table.T, out=logits)
-        if bias is None
-        else torch.addmm(bias, states, table.T, out=logits)
-    )
+    for span in aligned_spans(len(table)):
+        if bias is None:
+            torch.mm(states, table[span].T, out=logits[:, span])
+        else:
+            torch.addmm(bias[span], states, table[span].T, out=logits[:, span])
+    return logits
+
+
+def aligned_spans(pieces: int) -> list[slice]:
+    """A vocabulary of odd size would make a GPU's products five times slower, so its end goes apart."""
+    cut = pieces - pieces % _ALIGNMENT
+    return [slice(0, cut), slice(cut, pieces)] if thread.fusion and 0 < cut < pieces else [slice(0, pieces)]
 
 
 def aligned_rows(like: Tensor, width: int) -> Tensor:
-    """A GPU's fast kernels need each row to start at an aligned address, whatever the vocabulary's size."""
-    return like.new_empty(len(like), width + -width % 64)[:, :width]
+    """A GPU's fast kernels need each row to start at an aligned address, whatever its length."""
+    return like.new_empty(len(like), width + -width % _ALIGNMENT)[:, :width]
 
 
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
@@ -74,12 +115,16 @@ def packed(weight: Tensor) -> Tensor:
 
 
 def _suits_onednn(weight: Tensor) -> bool:
-    return weight.dtype == torch.float32 and weight.is_cpu and _HAS_ONEDNN
+    return weight.is_cpu and weight.dtype in _ONEDNN_DTYPES
 
 
 def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """[rows, queries, keys] booleans to the [rows, 1, queries, keys] term that attention adds."""
-    return ((~visible).to(dtype) * _HIDDEN).unsqueeze(1)
+    bias = (~visible).to(dtype) * _HIDDEN
+    if bias.is_cuda and not torch.is_grad_enabled():
+        # Or PyTorch's attention would copy it to aligned rows in every layer.
+        bias = aligned_rows(bias.flatten(0, 1), bias.shape[2]).unflatten(0, bias.shape[:2]).copy_(bias)
+    return bias.unsqueeze(1)
 
 
 def split_heads(states: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:

@@ -39,13 +39,17 @@ def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Rows:
     return Rows(*torch.from_numpy(layout).to(device))
 
 
-def by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Indices in batches of similar length: `most_tokens` at most, of which an eighth may be padding."""
+def by_length(lengths: Sequence[int], most_tokens: int, most_padding: float = 1 / 8) -> list[list[int]]:
+    """Indices in batches of similar length: `most_tokens` at most, padding and all."""
     batches: list[list[int]] = []
     width = padding = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         padding += width - lengths[index]
-        if not batches or (len(batches[-1]) + 1) * width > most_tokens or 8 * padding > most_tokens:
+        if (
+            not batches
+            or (len(batches[-1]) + 1) * width > most_tokens
+            or padding > most_padding * most_tokens
+        ):
             batches.append([])
             width, padding = lengths[index], 0
         batches[-1].append(index)

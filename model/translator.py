@@ -23,7 +23,7 @@ from .saved import Model
 
 CHUNK_LINES = 2000
 _CPU_TOKENS_AT_ONCE = 1 << 13
-_SHARE_OF_GPU_MEMORY = 1 / 8
+_SHARE_OF_GPU_MEMORY = 1 / 5
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
 
@@ -118,9 +118,9 @@ class Translator:
         # Two bytes for each key and value: the source's, and the beams' with room to grow.
         bytes_a_token = 4 * shape.width * shape.decoder_layers * (1 + 2 * beam)
         for_logits = ceil(8 * beam * shape.target_pieces / bytes_a_token)
-        return by_length(
-            [length + for_logits for length in lengths], int(memory / bytes_a_token / len(self.models))
-        )
+        most_tokens = int(memory / bytes_a_token / len(self.models))
+        # Padding costs a GPU less than the launches of another batch.
+        return by_length([length + for_logits for length in lengths], most_tokens, most_padding=1)
 
     @torch.inference_mode()
     def _search_batch(self, sources: Sequence[list[int]]) -> list[list[int]]:

@@ -1,7 +1,6 @@
 """The loss terms that would pass over the logits or the weights many times, as one Triton kernel each."""
 # mypy: disable-error-code="untyped-decorator"
 
-
 import torch
 import triton
 import triton.language as tl

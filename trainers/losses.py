@@ -102,7 +102,7 @@ class _ProjectedLoss(torch.autograd.Function):
         criterion: Criterion,
     ) -> Tensor:
         (table, bias), losses = output, torch.empty_like(weights)
-        context.by_states = by_states = torch.empty_like(states)
+        context.by_states = by_states = torch.zeros_like(states)
         at_once = max(_FEWEST_POSITIONS, _LOGITS_AT_ONCE[states.device.type] // len(table) // 64 * 64)
         for start in range(0, len(states), at_once):
             positions = slice(start, start + at_once)
@@ -113,9 +113,11 @@ class _ProjectedLoss(torch.autograd.Function):
                 continue
             # The weights go on the narrow side of each product, not on the vocabulary-wide gradient.
             scale = weights[positions, None].to(states.dtype)
-            torch.mul(gradient @ table, scale, out=by_states[positions])
-            if table.grad is not None:
-                kernels.add_product(table.grad, gradient.T, states[positions] * scale)
+            scaled = states[positions] * scale
+            for span in kernels.aligned_spans(len(table)):
+                by_states[positions].addcmul_(gradient[:, span] @ table[span], scale)
+                if table.grad is not None:
+                    kernels.add_product(table.grad[span], gradient[:, span].T, scaled)
             if bias is not None and bias.grad is not None:
                 bias.grad += (scale.T @ gradient).squeeze(0)
         return losses.dot(weights)

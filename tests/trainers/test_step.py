@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -39,7 +40,7 @@ def as_a_rank(rank, folder):
 
 
 def test_two_workers_give_one_workers_gradient_and_take_one_decision(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(toy.__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(toy.__file__).parent), prepend=os.pathsep)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     workers = [subprocess.Popen([sys.executable, __file__, str(rank), tmp_path]) for rank in range(2)]
     assert [worker.wait(120) for worker in workers] == [0, 0]
