@@ -59,12 +59,14 @@ class Cleaner:
         """Why a pair, or a monolingual line, must be dropped. None keeps it."""
         if not all(sides):
             return "empty"
-        if any(len(side.encode()) > self._limits.max_bytes for side in sides):
+        # This runs for each of millions of pairs, so it has no loops. A monolingual line is both sides.
+        first, last, limits = sides[0], sides[-1], self._limits
+        if max(len(first.encode()), len(last.encode())) > limits.max_bytes:
             return "too long"
-        lengths = [len(side) * scale + _RATIO_SLACK for side, scale in zip(sides, self._scales, strict=False)]
-        if max(lengths) > self._limits.max_ratio * min(lengths):
+        one, other = len(first) * self._scales[0] + _RATIO_SLACK, len(last) * self._scales[1] + _RATIO_SLACK
+        if one > limits.max_ratio * other or other > limits.max_ratio * one:
             return "length ratio"
-        if any(fingerprint(side) in self._held_out for side in sides):
+        if not self._held_out.isdisjoint(map(fingerprint, sides)):
             return "held out"
         identity = _hash("\n".join(sides))
         if identity in self._seen:

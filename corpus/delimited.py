@@ -9,7 +9,7 @@ from itertools import islice
 
 from ..spaces.errors import InputError
 from .lines import LONGEST_LINE, verbatim_lines
-from .tables import HEAD_ROWS, Row, filled, find_header, table_units
+from .tables import HEAD_ROWS, MOST_COLUMNS, Row, filled, find_header, table_units
 from .units import Request, Unit
 
 _SEPARATORS = ",;\t|"
@@ -105,7 +105,7 @@ def _is_quoted(request: Request) -> bool:
             plain_lines, plain_commas = plain_lines or bool(text.strip()), plain_commas or "," in text
         elif cells is None:
             stray += 1
-        elif any(mark in cell for cell in cells for mark in '"\t\n'):
+        elif any(mark in cell for cell in cells for mark in '"\t\r\n'):
             escaped += 1
         else:
             wrapped.append(text)
@@ -139,7 +139,9 @@ def _quoted_record(lines: Iterable[str], width: int) -> tuple[list[str] | None, 
     except csv.Error:
         return None, 1
     text = "".join(islice(lines, reader.line_num))
-    bare = any('"' in cell and '"{}"'.format(cell.replace('"', '""')) not in text for cell in cells)
+    bare = any(
+        '"' in cell and '"{}"'.format(cell.replace('"', '""')) not in text for cell in cells[:MOST_COLUMNS]
+    )
     # Two stray quotes in different rows look like one cell, but it holds tabs or makes the row too wide.
     swallows = reader.line_num > 1 and (len(cells) > width or any("\t" in cell for cell in cells))
     return (None, 1) if bare or swallows else ([cell.replace(_CR, "\r") for cell in cells], reader.line_num)

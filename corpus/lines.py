@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import regex
+
 from ..spaces.errors import InputError
 from .unpacking import MB, open_bytes
 
 LONGEST_LINE = 16 * MB
 LARGEST_DOCUMENT = 256 * MB
 """For the formats that are parsed whole."""
+_RUN_OF_ACCENTS = regex.compile(r"(?<!\p{M})\p{M}{1000}")
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -21,8 +24,15 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def decode_lines(file: io.BufferedReader, name: str) -> Iterator[str]:
-    """Without the BOM and outer white space (a CR too), and with accents composed."""
-    return (unicodedata.normalize("NFC", line.strip()) for line in _decoded(file, name, LONGEST_LINE))
+    return map(tidy, _decoded(file, name, LONGEST_LINE))
+
+
+def tidy(text: str) -> str:
+    """Without outer white space (a CR too), and with accents composed."""
+    # Composing takes quadratic time in a run of accents. No language has a run of a thousand.
+    if len(text) > 4000 and _RUN_OF_ACCENTS.search(text):
+        return text.strip()
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def verbatim_lines(path: Path, longest: int = LONGEST_LINE) -> Iterator[str]:

@@ -13,6 +13,8 @@ Element = Any
 # What these hold is the original document's own markup.
 _CODES = {"bpt", "ept", "ph", "it", "ut", "x", "bx", "ex", "sc", "ec"}
 _LINE_BREAK = re.compile(r"(?i)<br\b|^(x-)?(lb|br|xlf:lb|tab)$|^(\s|\\n)+$")
+# An editor that saves a UTF-16 memory as UTF-8 leaves its declaration as it was.
+_STALE_DECLARATION = re.compile(rb"(?i)<\?xml[^>]*utf-16")
 _DEEPEST = 100
 CUT = "\0"
 """Marks where a tag stood. XML can't hold it."""
@@ -24,6 +26,7 @@ def elements(request: Request, *names: str) -> Iterator[Element]:
         parser = etree.iterparse(
             file,
             tag=[f"{{*}}{name}" for name in names],
+            encoding="utf-8" if _STALE_DECLARATION.match(file.peek()) else None,
             resolve_entities="internal",
             load_dtd=False,
             no_network=True,

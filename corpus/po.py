@@ -14,6 +14,9 @@ from .units import FUZZY, UNTRANSLATED, Request, Unit
 
 # Three takes the ordinary plural even in languages that have a dual.
 _SEVERAL = 3
+_LONE_CR = re.compile(r"\r(?!\r?[ \t]*$)", re.MULTILINE)
+_MOST_LINES = 10_000
+_ENDLESS = re.compile(rf'^msg.*(?:\n[ \t]*".*){{{_MOST_LINES}}}', re.MULTILINE)
 _UNCLOSED = re.compile(r'^[ \t]*(?:msg\S+ +)?"(?:.*[^"\s])?[^\S\n]*$', re.MULTILINE)
 
 
@@ -33,13 +36,17 @@ def po_units(request: Request) -> Iterator[Unit]:
 
 def _catalogue(request: Request) -> polib.POFile:
     text = read_document(request.path, "Split it.")
-    # polib would take the line's last character for the quote.
-    if unclosed := _UNCLOSED.search(text):
-        raise request.error(text.count("\n", 0, unclosed.start()) + 1, "a quote is not closed. Close it.")
+    # polib would take any last character for the quote, and needs quadratic time to join a text's lines.
+    for pattern, problem in (
+        (_UNCLOSED, "a quote is not closed. Close it."),
+        (_ENDLESS, f"a text runs over more than {_MOST_LINES:,} lines. Split it."),
+    ):
+        if found := pattern.search(text):
+            raise request.error(text.count("\n", 0, found.start()) + 1, problem)
     # Given text, polib ends lines at U+2028 and U+0085 too. Given a file, only at CR, which is escaped.
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "catalogue.po")
-        copy.write_text(re.sub(r"\r(?!\s*$)", r"\\r", text, flags=re.MULTILINE), encoding="utf-8")
+        copy.write_text(_LONE_CR.sub(r"\\r", text), encoding="utf-8")
         try:
             return polib.pofile(str(copy), encoding="utf-8")
         except OSError as error:

@@ -1,6 +1,7 @@
 """JSON and Parquet: records, flat or with Hugging Face's `translation`."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 
 from .lines import LARGEST_DOCUMENT, read_document, verbatim_lines
@@ -9,8 +10,18 @@ from .unpacking import check_growth, open_seekable, reading
 
 _NESTED = "translation"
 _BATCH_ROWS = 256
+
+
+def _object(items: list[tuple[str, object]]) -> dict[str, object]:
+    if len(record := dict(items)) < len(items):
+        raise KeyError(Counter(key for key, _ in items).most_common(1)[0][0])
+    return record
+
+
 # Numbers stay as they were written. pandas writes a missing text as NaN.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=str, parse_float=str, parse_constant=lambda _: None
+)
 
 
 def json_units(request: Request) -> Iterator[Unit]:
@@ -47,6 +58,8 @@ def _parse(request: Request, text: str, line: int) -> object:
         raise request.error(
             line + error.lineno - 1, f"not valid JSON ({error.msg}). Write one object a line, or one list."
         ) from None
+    except KeyError as key:
+        raise request.error(line, f"an object has the key {key} twice. Remove one.") from None
     except RecursionError:
         raise request.error(line, "its JSON is nested too deeply. Write flat objects.") from None
 

@@ -1,10 +1,10 @@
 """From a file's units to the texts of the sides that were asked for."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from .lines import tidy
 from .units import UNTRANSLATED, Request, Spoilt, Unit, language_columns, roles_of
 
 Selected = tuple[int, tuple[str, ...], str]
@@ -67,7 +67,7 @@ def _text(request: Request, line: int, value: object) -> str:
         raise request.error(line, "a text holds a NUL or half of a surrogate pair. Remove it.")
     if "\n" in value:
         value = " ".join(filter(None, map(str.strip, value.split("\n"))))
-    return unicodedata.normalize("NFC", value.strip())
+    return tidy(value)
 
 
 def _as_string(request: Request, line: int, value: object) -> str:

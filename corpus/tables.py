@@ -8,6 +8,7 @@ from .languages import matching, tag_of
 from .units import NUMBERED, NotFoundError, Request, Unit, is_identifier, listed, roles_of
 
 HEAD_ROWS = 30
+MOST_COLUMNS = 1024
 Row = tuple[int, Sequence[object]]
 
 
@@ -28,6 +29,9 @@ def table_units(request: Request, rows: Iterable[Row], *, may_shift: bool) -> It
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return
+    for line, cells in head:
+        if len(cells) > MOST_COLUMNS:
+            raise request.error(line, f"more than {MOST_COLUMNS:,} columns. Keep only those with the text.")
     labels, start, headed = find_header(request, head) or _headerless(request, head)
     heading = next((cells for line, cells in head if headed and line == start), None)
     last = max((at for at in request.pick(labels, start) if at is not None), default=None)
@@ -59,7 +63,7 @@ def find_header(request: Request, head: Sequence[Row]) -> Layout | None:
     by_number = bool(request.columns) and all(isinstance(column, int) for column in request.columns)
     asked = Request(request.path, request.languages) if by_number else request
     for at, (line, cells) in enumerate(head):
-        labels = _labels(cells, head[at + 1 :])
+        labels = _labels(cells[:MOST_COLUMNS], head[at + 1 :])
         if all(asked.candidates(labels)) and (request.languages or _is_header(labels)):
             return Layout(labels, line, headed=True)
     return None

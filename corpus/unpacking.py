@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ MB = 1 << 20
 # Real corpora grow 3 to 30 times.
 _MOST_GROWTH = 500
 _ALWAYS_ALLOWED = 32 * MB
+_VETTED_BELOW = 16 * MB
 
 
 def plain_name(path: Path) -> str:
@@ -62,6 +64,22 @@ class _Unpacked(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+    if plain_name(path) != path.name and path.is_file() and (status := path.stat()).st_size < _VETTED_BELOW:
+        _vet(path, status.st_size, status.st_ctime_ns)
+    with _opened(path) as file:
+        yield file
+
+
+@lru_cache(maxsize=256)
+def _vet(path: Path, *_version: int) -> None:
+    """Unpacking alone is far faster than parsing, so this refuses a bomb at once."""
+    with _opened(path) as file:
+        while file.read(MB):
+            pass
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
     with reading(path):
         file = xopen(path, "rb", threads=0)
     with file:

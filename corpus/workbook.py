@@ -12,13 +12,12 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from ..spaces.section import suggestion
-from .tables import HEAD_ROWS, Row, filled, find_header, table_units
+from .tables import HEAD_ROWS, MOST_COLUMNS, Row, filled, find_header, table_units
 from .units import Request, Spoilt, Unit, listed
 from .unpacking import MB, check_growth, open_seekable, reading
 
 _LARGEST = 1024 * MB
 _EXCEL_ROWS = 1 << 20
-_MOST_COLUMNS = 1024
 
 
 def workbook_units(request: Request) -> Iterator[Unit]:
@@ -75,7 +74,7 @@ def _rows(request: Request, sheet: Any) -> Iterator[Row]:
     for line, cells in enumerate(sheet.iter_rows(), start=1):
         if line > _EXCEL_ROWS:
             raise request.error(line, "Excel allows no more rows. Save it as CSV.")
-        yield line, [_text(cell) for cell in cells[:_MOST_COLUMNS]]
+        yield line, [_text(cell) for cell in cells[:MOST_COLUMNS]]
 
 
 def _text(cell: Any) -> str | Spoilt:

@@ -48,6 +48,7 @@ def test_a_table_as_people_lay_it_out(tmp_path, text):
         ("en,de,source\none,eins,Bible\n", "no header names az and en"),
         ("1,Salam,Hello\n", "`columns`"),
         ("a;b,c\nd;e,f\n", "could be its separator"),
+        pytest.param("az,en" + ",x" * 2000, "more than 1,024 columns", id="wide"),
         ("Salam\nSağ ol\n", "only one column"),
     ],
 )
@@ -175,6 +176,7 @@ def test_json_keeps_numbers_as_written_and_counts_what_is_missing(tmp_path):
         ('{"az": "a", "en": ["b", "c"]}', "a list stands where a text should"),
         ('{"az": "\\ud83d", "en": "b"}', "surrogate"),
         ('{"az": "a", "en": "b",}', "not valid JSON"),
+        ('{"az": "a", "en": "b", "en": "c"}', "the key 'en' twice"),
         ('"a"', "should be an object"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],

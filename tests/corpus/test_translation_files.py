@@ -46,6 +46,14 @@ def test_a_memory_s_units_need_not_share_their_languages(tmp_path):
     assert outcomes(saved(tmp_path, "t.tmx", text)) == expected
 
 
+@pytest.mark.parametrize(
+    ("declared", "real"), [("ISO-8859-1", "latin-1"), ("UTF-16LE", "utf-8"), ("UTF-8", "utf-16")]
+)
+def test_a_declared_encoding_holds_unless_the_file_was_saved_again(tmp_path, declared, real):
+    text = tmx([{"az": "çay", "en": "tea"}], f'<?xml version="1.0" encoding="{declared}"?>')
+    assert read(saved(tmp_path, "t.tmx", text.encode(real))) == [("çay", "tea")]
+
+
 def test_entities_are_never_fetched(tmp_path):
     secret = saved(tmp_path, "secret", "SECRET")
     definitions = saved(tmp_path, "tmx.dtd", '<!ENTITY x "SECRET">')
@@ -149,6 +157,7 @@ def test_originals_that_are_not_english_must_be_said_to_be(tmp_path):
     [
         ('"fayl"', '"fayl', "line 21: a quote is not closed"),
         ('msgid "Save"', 'msgud "Save"', "line 15: not valid PO"),
+        pytest.param('"fayl"', '""' + '\n"a"' * 10_000, "line 21: .* 10,000 lines", id="endless"),
         ("az_AZ", "en", "translates en into en"),
     ],
 )
