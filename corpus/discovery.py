@@ -11,7 +11,7 @@ from typing import Literal
 from ..spaces.data import Table
 from ..spaces.errors import InputError
 from .formats import format_of, locate, read_units
-from .languages import Tag, matching, same_language, tag_of
+from .languages import Tag, base_language, matching, same_language, tag_of
 from .moses import split_name
 from .selection import with_own_languages
 from .units import Request, Unit, roles_of
@@ -26,8 +26,11 @@ _ROLES: dict[Role, str] = {
 _IGNORED = (".", "~$", "__", "README", "LICEN")
 _UNITS_SEEN = 200
 _ROWS_COUNTED = 20_000
-# Endings of files that are also the codes of languages.
-_NO_LANGUAGES = "bak|bin|doc|ids|ini|log|npy|old|out|pdf|png|ref|sh|src|tar|tgt|tmp|trg|txt|xls|xml|yml|zip"
+# Endings of files, and headings of columns, that are also the codes of languages.
+_NO_LANGUAGES = (
+    "bak|bin|doc|ids|idx|ini|key|len|log|npy|num|old|out|pdf|png|pos|ref|row|seq|set|sh|src|tag|tar|"
+    "tgt|tmp|trg|txt|url|xls|xml|yml|zip"
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ def discover(paths: Iterable[Path], hints: Sequence[str], note: Callable[[str], 
     files = {file: root for root in paths for file in _files(root)}
     for file, root in files.items():
         prefix, label = split_name(file)
-        if (not format_of(file) or ".txt" in file.suffixes) and _is_language(label, file, hints):
+        one_side = not format_of(file) or (".txt" in file.suffixes and not _named_languages(label))
+        if one_side and _is_language(label, hints):
             sides[prefix][file], roots[prefix] = label, root
     for prefix, labels in sides.items():
         # A lone file is monolingual text, known by its own name.
@@ -90,11 +94,8 @@ def _files(path: Path) -> Iterator[Path]:
                 yield from _files(inner)
 
 
-def _is_language(label: str, file: Path, hints: Sequence[str]) -> bool:
-    if label in hints:
-        return True
-    pair = plain_name(file).endswith(".txt") and len(_named_languages(label)) == 2
-    return not re.fullmatch(_NO_LANGUAGES, label.lower()) and not pair and tag_of(label) is not None
+def _is_language(label: str, expected: Sequence[str]) -> bool:
+    return label in expected or (not re.fullmatch(_NO_LANGUAGES, label.lower()) and tag_of(label) is not None)
 
 
 def _role(path: Path, root: Path) -> Role:
@@ -122,10 +123,13 @@ def _labelled(request: Request, role: Role, hints: Sequence[str]) -> Found:
     units = list(islice(read_units(format_of(file) or "", request), _UNITS_SEEN))
     labels = list(dict.fromkeys(label for unit in units for label in with_own_languages(unit).labels))
     named = _named_languages(plain_name(file)) or _named_languages(file.absolute().parent.name)
+    if len(hints) == 2 and not any(matching(named, hint) for hint in hints):
+        named = ()
     languages = _languages_among(labels, (*hints, *named))
     # One language may stand alone in the name: de.tsv, or az/LC_MESSAGES/app.po.
     alone = [plain_name(file).partition(".")[0], *file.parent.parts[-2:-1] * (format_of(file) == "po")]
-    own = _languages_among([name for name in alone if not _role_named(name)], hints)
+    # Words such as `all` and `raw` are codes too, but not of languages with two-letter ones.
+    own = _languages_among([name for name in alone if tag_of(name) and len(base_language(name)) == 2], ())
     if len(languages) == 1:
         others = [each for each in (*named, *own, *hints) if not same_language(each, languages[0])]
         languages += tuple(others[:1])
@@ -147,17 +151,9 @@ def _two_columns(units: Sequence[Unit]) -> tuple[str | int, ...]:
 
 
 def _languages_among(labels: Sequence[str], expected: Sequence[str]) -> tuple[str, ...]:
-    """Headings such as `pos` and `url` are valid codes too, of languages that nobody expects here."""
-    from langcodes.data_dicts import LIKELY_SUBTAGS
-
-    languages = []
-    for label in labels:
-        tag = tag_of(label)
-        if any(same_language(label, each) for each in expected) or (
-            tag and (len(label) != 3 or len(tag.language) == 2 or tag.language in LIKELY_SUBTAGS)
-        ):
-            languages.append(_code(tag) if tag else label)
-    return tuple(languages)
+    return tuple(
+        _code(tag) if (tag := tag_of(each)) else each for each in labels if _is_language(each, expected)
+    )
 
 
 def _code(tag: Tag) -> str:

@@ -115,7 +115,9 @@ def every_text(entry: Path | Table) -> Iterator[str]:
         [path] if path.is_file() else [f for f in path.parent.glob("*") if f.name.startswith(f"{path.name}.")]
     )
     if not files:
-        raise InputError(f"Found neither {path} nor files that start with {path.name}. {nearest_name(path)}")
+        raise InputError(
+            f"Found neither {path} nor files that start with {path.name}. {nearest_name(path)}".strip()
+        )
     for file in files:
         if plain_name(file).lower().endswith(".txt") or not format_of(file):
             yield from read_lines(file)

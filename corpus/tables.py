@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from .languages import matching, tag_of
-from .units import NUMBERED, NotFoundError, Request, Unit, is_identifier, listed, roles_of
+from .units import NUMBERED, NotFoundError, Request, Unit, is_identifier, language_columns, listed, roles_of
 
 HEAD_ROWS = 30
 MOST_COLUMNS = 1024
@@ -32,21 +32,41 @@ def table_units(request: Request, rows: Iterable[Row], *, may_shift: bool) -> It
     for line, cells in head:
         if len(cells) > MOST_COLUMNS:
             raise request.error(line, f"more than {MOST_COLUMNS:,} columns. Keep only those with the text.")
-    labels, start, headed = find_header(request, head) or _headerless(request, head)
-    heading = next((cells for line, cells in head if headed and line == start), None)
-    last = max((at for at in request.pick(labels, start) if at is not None), default=None)
-    body = [cells for line, cells in head if line >= start + headed]
-    # Some programs close every row but the header with a separator.
-    closed = all(len(cells) == len(labels) + 1 and not _holds_something(cells[-1]) for cells in body)
-    for line, cells in chain(head, rows):
+    layout = find_header(request, head) or _headerless(request, head)
+    if may_shift and request.languages:
+        rows = _unshifted(request, layout, head, rows)
+    else:
+        rows = chain(head, rows)
+    labels, start, headed = layout
+    # Rows that name their own languages all look like headers.
+    may_repeat = headed and not language_columns(labels)
+    heading = next((set(cells) for line, cells in head if line == start), None)
+    for line, cells in rows:
         if line < start:
             yield Unit(line, labels, cells, "above the table")
-        elif cells == heading:
-            if line > start:
-                yield Unit(line, labels, cells, "repeated header")
+        elif headed and line == start:
+            continue
         elif (
-            may_shift
-            and last is not None
+            may_repeat
+            and (line <= head[-1][0] or set(cells) == heading)
+            and find_header(request, [(line, cells)])
+        ):
+            if request.pick(list(map(str, cells)), line) != request.pick(labels, start):
+                raise request.error(line, f"a second header, unlike that of line {start}. Keep only one.")
+            yield Unit(line, labels, cells, "repeated header")
+        else:
+            yield Unit(line, labels, cells)
+
+
+def _unshifted(request: Request, layout: Layout, head: Sequence[Row], rest: Iterable[Row]) -> Iterator[Row]:
+    labels, start, headed = layout
+    last = max(at or 0 for at in request.pick(labels, start))
+    body = (cells for line, cells in head if line >= start + headed)
+    # Some programs close every row but the header with a separator.
+    closed = all(len(cells) == len(labels) + 1 and not _holds_something(cells[-1]) for cells in body)
+    for line, cells in chain(head, rest):
+        if (
+            line >= start
             and len(cells) > len(labels) + closed
             and any(map(_holds_something, cells[last + 1 :]))
         ):
@@ -55,8 +75,7 @@ def table_units(request: Request, rows: Iterable[Row], *, may_shift: bool) -> It
                 f"{len(cells)} cells in a table of {len(labels)} columns. "
                 "If a text holds the separator, put that text in quotes.",
             )
-        else:
-            yield Unit(line, labels, cells)
+        yield line, cells
 
 
 def find_header(request: Request, head: Sequence[Row]) -> Layout | None:

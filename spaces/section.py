@@ -1,17 +1,31 @@
 """The base of every block of settings, and the wording of what is wrong with one."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from .errors import KeyPath, SettingError
 
-Count = Annotated[int, Field(gt=0, strict=True)]
-Whole = Annotated[int, Field(ge=0, strict=True)]
+
+def _whole(written: object) -> object:
+    """YAML reads 1e4 as a float."""
+    return int(written) if isinstance(written, float) and written.is_integer() else written
+
+
+Count = Annotated[int, Field(gt=0, strict=True), BeforeValidator(_whole)]
+Whole = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 _PAPER_NAMES = {
@@ -58,6 +72,9 @@ class Section(BaseModel):
                 path = (*path, error["ctx"]["key"])
             elif error["type"] == "missing":
                 problem = "this key is required."
+            elif error["type"] in ("float_type", "int_type") and isinstance(error["input"], Mapping):
+                meant = "".join(nearest(key, {"float", "int", "choice"} - {key}) for key in error["input"])
+                problem = f"should be a number, not {error['input']!r}. {meant}".strip()
             elif error["type"] == "path_type":
                 problem = f"should be a path, not {error['input']!r}. Put it in quotes if it is one."
             elif error["type"] == "literal_error":
@@ -69,6 +86,14 @@ class Section(BaseModel):
             elif error["type"] != "value_error":
                 problem = f"{problem.removeprefix('Input ')}, not {error['input']!r}."
             raise SettingError(path, problem) from None
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_truth_as_number(cls, written: object, parse: Callable[[object], object]) -> object:
+        parsed = parse(written)
+        if isinstance(written, bool) and isinstance(parsed, float):
+            raise ValueError(f"should be a number, not {str(written).lower()}.")
+        return parsed
 
     @model_validator(mode="before")
     @classmethod

@@ -42,6 +42,11 @@ def test_a_folder_of_mixed_corpora_becomes_a_study_that_reads_each_the_right_way
     for language in ("no", "en"):
         saved(folder, f"train.{language}", tabbed([(language,)] * 400))
     saved(folder, "news.az.txt", "az mono\n")
+    saved(
+        folder,
+        "terms.tsv",
+        tabbed([("en", "pos", "uz"), *((en, "noun", uz) for en, uz in pairs("en", "uz", 200))]),
+    )
     saved(folder, "README.txt", "About\tthis")
     saved(folder, "broken.jsonl", "{")
     file, located = initialised(tmp_path)
@@ -51,6 +56,7 @@ def test_a_folder_of_mixed_corpora_becomes_a_study_that_reads_each_the_right_way
     assert {name: first(train) for name, (train, _) in located.parents.items()} == {
         "tr": [("tr 0", "en 0")],
         "kk": [("kk 0", "en 0")],
+        "uz": [("uz 0", "en 0")],
         "no": [("no", "en")],
     }
     assert file.monolingual == {"az": (folder / "news.az.txt",)}
@@ -59,7 +65,7 @@ def test_a_folder_of_mixed_corpora_becomes_a_study_that_reads_each_the_right_way
 
 
 def test_files_with_no_labels_take_the_languages_given_unless_their_name_has_another(tmp_path):
-    saved(tmp_path, "pairs.tsv", tabbed(pairs("az", "en")))
+    saved(tmp_path, "all.tsv", tabbed(pairs("az", "en")))
     saved(tmp_path, "Turkish.tsv", tabbed(pairs("tr", "en")))
     with pytest.raises(InputError, match="no parallel corpus"):
         initialised(tmp_path)

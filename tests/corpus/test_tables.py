@@ -28,6 +28,7 @@ BODY = "Salam,Hello\nSağ ol,Thanks\n"
         "English,Translation\nHello,Salam\nThanks,Sağ ol\n",
         "az,en,notes\nSalam,Hello,x,\nSağ ol,Thanks,,\n",
         f"az,en\n{BODY}az,en\n",
+        f"Azerbaijani,English\naz,en\n{BODY}",
         "src_lang,tgt_lang,src,tgt\nen,az,Hello,Salam\nen,kk,Yes,Иә\naz,en,Sağ ol,Thanks\n",
     ],
 )
@@ -46,6 +47,8 @@ def test_a_table_as_people_lay_it_out(tmp_path, text):
         ("tr,en\nbir,one\n", "no header names az and en; this row has 'tr', 'en'"),
         ("German,French\neins,un\n", "no header names az and en"),
         ("en,de,source\none,eins,Bible\n", "no header names az and en"),
+        ("Languages:,English,Azerbaijani\nid,az,en\n1,bir,one\n", "line 2: a second header"),
+        pytest.param(f"az,en\n{BODY * 20}en,az\none,bir\n", "line 42: a second header", id="joined"),
         ("1,Salam,Hello\n", "`columns`"),
         ("a;b,c\nd;e,f\n", "could be its separator"),
         pytest.param("az,en" + ",x" * 2000, "more than 1,024 columns", id="wide"),

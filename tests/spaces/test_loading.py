@@ -26,6 +26,9 @@ def load(tmp_path, text, *overrides):
         ("exclude:\n- a\n- {path: b, colums: [1, 2]}", ["line 7", "exclude.1.colums", "`columns`"]),
         ("exclude: {path: b, columns: [0, 1]}", ["line 5", "its number from 1"]),
         ("exclude: 2020", ["should be a path", "quotes"]),
+        ("recipe: {temperature: true}", ["recipe.temperature", "should be a number, not true"]),
+        ("recipe: {temperature: {floats: [1, 2]}}", ["Did you mean `float`?"]),
+        ("seed: 1.5", ["line 5", "integer"]),
         ("serch: {trials: 2}", ["line 5", "`search`"]),
         ("search: {trials: many}", ["search.trials", "'many'"]),
         ("search: {time: soon}", ["search.time", "2h"]),
@@ -54,11 +57,12 @@ def test_mistakes_are_named_with_their_place_and_cure(tmp_path, text, expected):
 
 def test_yaml_is_read_as_people_mean_it(tmp_path):
     study = load(
-        tmp_path, "recipe: {lineage: [no]}\nchild_training: {learning_rate: 1e-4}\nsearch: {time: 1h30m}"
+        tmp_path,
+        "recipe: {lineage: [no]}\nchild_training: {learning_rate: 1e-4}\nsearch: {time: 1h30m, trials: 1e2}",
     )
     recipe = study.space.recipe(study.space.fixed)
     assert (recipe.name, recipe.child_training.learning_rate) == ("no · tm", 1e-4)
-    assert study.file.search.time == 5400
+    assert (study.file.search.time, study.file.search.trials) == (5400, 100)
     assert study.file.data.train == (tmp_path / "t",)
 
 
