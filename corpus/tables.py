@@ -33,10 +33,7 @@ def table_units(request: Request, rows: Iterable[Row], *, may_shift: bool) -> It
         if len(cells) > MOST_COLUMNS:
             raise request.error(line, f"more than {MOST_COLUMNS:,} columns. Keep only those with the text.")
     layout = find_header(request, head) or _headerless(request, head)
-    if may_shift and request.languages:
-        rows = _unshifted(request, layout, head, rows)
-    else:
-        rows = chain(head, rows)
+    rows = _unshifted(request, layout, head, rows) if may_shift and request.languages else chain(head, rows)
     labels, start, headed = layout
     # Rows that name their own languages all look like headers.
     may_repeat = headed and not language_columns(labels)
