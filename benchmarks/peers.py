@@ -15,9 +15,11 @@ import torch
 
 from forebear.corpus.lines import read_lines
 from forebear.corpus.subwords import END, PAD
+from forebear.model.hardware import best_device, decoding_dtype
 from forebear.model.rows import by_length
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# This also turns off cuDNN's attention, which would stall the peers as it does us.
+DEVICE = best_device().type
 WARM_UP_STEPS = 15
 
 
@@ -195,7 +197,9 @@ def ctranslate2_decoding(job):
 def transformers_decoding(job):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    model = AutoModelForSeq2SeqLM.from_pretrained(job["exported"]).to(DEVICE)
+    model = AutoModelForSeq2SeqLM.from_pretrained(
+        job["exported"], dtype=decoding_dtype(torch.device(DEVICE))
+    ).to(DEVICE)
     tokeniser = AutoTokenizer.from_pretrained(job["exported"])
 
     def translate(lines):

@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 
@@ -24,9 +25,11 @@ FOREBEAR = (sys.executable, "-P", "-m", "forebear.cli")
 ON_GPU = torch.cuda.is_available()
 CORPORA = {"tatoeba": ("tatoeba/de-en", "de"), "multi30k": ("multi30k", "de"), "news": ("mafand/lg-en", "lg")}
 DROPOUT = 0.1
-DECODED_CHARACTERS = 70_000
+DECODED_CHARACTERS, GPU_SENTENCES = 70_000, 2000
 TRAINING_PEERS = {
-    "Transformers": [{"peer": "transformers_training", "attention": kind} for kind in ("eager", "sdpa")],
+    "Transformers": [
+        {"peer": "transformers_training", "attention": kind} for kind in ("sdpa", "eager")[: 2 - ON_GPU]
+    ],
     "eole": [{"peer": "eole_training", "autocast": autocast} for autocast in (True, False)],
 }
 BATCHES = (512, 2048) if ON_GPU else (32, 128)
@@ -49,6 +52,8 @@ def run(*command):
 
 def time_peer(job):
     """None if the peer isn't installed, or refuses this setting."""
+    if not find_spec(job["peer"].split("_")[0]):
+        return None
     try:
         return float(run(sys.executable, Path(__file__).with_name("peers.py"), json.dumps(job)).split()[-1])
     except RuntimeError as error:
@@ -56,7 +61,7 @@ def time_peer(job):
         return None
 
 
-def forebear_train(data, corpus, size, out, pieces, **training):
+def forebear_train(data, corpus, size, out, pieces, seed=0, **training):
     """Target tokens a second, as `forebear train` reports them: over all steps, the first ones too."""
     folder, language = CORPORA[corpus]
     study = {
@@ -64,6 +69,10 @@ def forebear_train(data, corpus, size, out, pieces, **training):
         "target": "en",
         "data": {split: str(data / folder / split) for split in ("train", "valid", "test")},
         "model": size,
+        # The English vocabulary is learnt from parents. Multi30k alone can't fill 32,000 pieces.
+        "parents": {"de": {"train": [str(data / each / "train") for each in ("multi30k", "tatoeba/de-en")]}}
+        if ON_GPU
+        else {},
         "vocabulary_sizes": {"shared": pieces, "child": pieces},
         "recipe": {"method": "scratch"},
         "child_training": {
@@ -74,10 +83,11 @@ def forebear_train(data, corpus, size, out, pieces, **training):
         },
         "decoding": {"beam": 1},
         "tracking": "none",
+        "seed": seed,
     }
     out.mkdir(parents=True, exist_ok=True)
     (out / "study.yaml").write_text(json.dumps(study))
-    run(*FOREBEAR, "train", out / "study.yaml", "--out", out)
+    run(*FOREBEAR, "train", out / "study.yaml", "--out", out, "--store", out.parent / "store")
     stages = json.loads((out / "result.json").read_text())["stages"]
     return stages["target_tokens"] / stages["step_seconds"] if stages["trained"] else None
 
@@ -102,17 +112,24 @@ def row(*cells):
 
 
 def time_training(data, corpus, size, batch_tokens, pieces, rounds, scratch):
-    steps = 2000 if ON_GPU else 250 if size == "tiny" else 100
+    steps = round(3000 * (1024 / batch_tokens) ** 0.6) if ON_GPU else 600 if size == "tiny" else 300
     folder, language = CORPORA[corpus]
     source, target = find_sides(data / folder / "train", language, "en")
     ours, outs = [], [scratch / f"{corpus}-{size}-{batch_tokens}-{turn}" for turn in range(rounds)]
     job = {"model": str(outs[0] / "best"), "source": str(source), "target": str(target), "dropout": DROPOUT}
-    job |= {"batch_tokens": batch_tokens, "steps": steps // 2}
+    job |= {"batch_tokens": batch_tokens, "steps": steps // (15 if ON_GPU else 4)}
 
     def our_turn():
         ours.append(
             forebear_train(
-                data, corpus, size, outs[len(ours)], pieces, max_steps=steps, batch_tokens=batch_tokens
+                data,
+                corpus,
+                size,
+                outs[len(ours)],
+                pieces,
+                len(ours),
+                max_steps=steps,
+                batch_tokens=batch_tokens,
             )
         )
 
@@ -124,11 +141,14 @@ def time_training(data, corpus, size, batch_tokens, pieces, rounds, scratch):
 def time_decoding(data, corpus, model, rounds, scratch):
     folder, language = CORPORA[corpus]
     pairs = list(read_pairs(*find_sides(data / folder / "test", language, "en")))
-    sizes = accumulate(len(pair.source) for pair in pairs)
-    pairs = [pair for pair, size in zip(pairs, sizes, strict=True) if ON_GPU or size < DECODED_CHARACTERS]
+    if ON_GPU:
+        pairs = [*pairs, *read_pairs(*find_sides(data / folder / "valid", language, "en"))][:GPU_SENTENCES]
+    else:
+        sizes = accumulate(len(pair.source) for pair in pairs)
+        pairs = [pair for pair, size in zip(pairs, sizes, strict=True) if size < DECODED_CHARACTERS]
     source = scratch / "source"
     source.write_text("".join(f"{pair.source}\n" for pair in pairs))
-    for kind in ("ctranslate2", "transformers"):
+    for kind in filter(find_spec, ("ctranslate2", "transformers")):
         run(*FOREBEAR, "export", model, "--format", kind, "--out", scratch / corpus / kind)
 
     def job(tool):
@@ -187,14 +207,21 @@ def main(data, corpora, sizes, batches, pieces, rounds, only, keep):
                     for batch_tokens in batches:
                         time_training(data, corpus, size, batch_tokens, pieces, rounds, scratch)
         if only != "training":
-            click.echo("\nSentences a second at beam 5 (and BLEU), with a `small` model:")
+            click.echo(f"\nSentences a second at beam 5 (and BLEU), with a `{sizes[-1]}` model:")
             row("corpus", *DECODERS)
             for corpus in corpora:
                 # An untrained model never ends a sentence, so its speed would say nothing.
                 out = (keep or scratch) / f"{corpus}-trained"
-                forebear_train(
-                    data, corpus, "small", out, pieces, max_steps=1000, batch_tokens=1024, learning_rate=2e-3
-                )
+                if not (out / "best").exists():
+                    forebear_train(
+                        data,
+                        corpus,
+                        sizes[-1],
+                        out,
+                        pieces,
+                        max_steps=1000,
+                        batch_tokens=4096 if ON_GPU else 1024,
+                    )
                 if only != "models":
                     time_decoding(data, corpus, out / "best", rounds, scratch)
 

@@ -1,22 +1,18 @@
 """Writing a model that Transformers or CTranslate2 loads with no Forebear code."""
 
 import json
+import shutil
 import tempfile
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.nn import functional
 
-from ..corpus.subwords import BEGIN, END, PAD
+from ..corpus import transliteration
 from ..spaces.errors import InputError
-from .hugging_face import layer_names
+from .export_ctranslate2 import to_ctranslate2
+from .export_transformers import to_transformers
 from .saved import Model
-from .transformer import sinusoids
-
-_POSITIONS = 2048
 
 
 def export(folder: Path, file_format: str, out: Path) -> None:
@@ -25,117 +21,54 @@ def export(folder: Path, file_format: str, out: Path) -> None:
         raise InputError(f"{out} exists and isn't an empty folder. Choose another --out.")
     if not find_spec(file_format):
         raise InputError(f"This format needs its library: pip install {file_format}")
-    if model.transliteration:
-        raise InputError(
-            "This model transliterates its input, which neither format can do. Use `forebear translate`."
-        )
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft") as scratch:
         draft = Path(scratch, "model")
         draft.mkdir()
         for side in ("source", "target"):
             (draft / f"{side}.spm").write_bytes(model.subwords(side).serialised)
-        (_to_transformers if file_format == "transformers" else _to_ctranslate2)(model, draft)
+        (to_transformers if file_format == "transformers" else to_ctranslate2)(model, draft)
+        if model.transliteration:
+            shutil.copyfile(transliteration.__file__, draft / "transliteration.py")
+        (draft / "README.md").write_text(_card(model, file_format, draft), encoding="utf-8")
         draft.rename(out)
 
 
-def _to_transformers(model: Model, folder: Path) -> None:
-    """M2M100 has one size for both tables, so the smaller is padded, and its spare ids are suppressed."""
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    network, shape = model.network, model.network.shape
-    size = max(shape.source_pieces, shape.target_pieces)
-    ids: Any = {
-        "bos_token_id": BEGIN,
-        "pad_token_id": PAD,
-        "eos_token_id": END,
-        "decoder_start_token_id": END,
-    }
-    stacks: Any = {
-        f"{stack}_{name}": value
-        for stack, depth in (("encoder", shape.encoder_layers), ("decoder", shape.decoder_layers))
-        for name, value in {
-            "layers": depth,
-            "attention_heads": shape.heads,
-            "ffn_dim": shape.feed_forward,
-            "layerdrop": 0.0,
-        }.items()
-    }
-    config = transformers.M2M100Config(
-        vocab_size=size,
-        d_model=shape.width,
-        max_position_embeddings=_POSITIONS,
-        tie_word_embeddings=False,
-        **ids,
-        **stacks,
-    )
-    source, target = (
-        functional.pad(table, (0, 0, 0, size - len(table)))
-        for table in map(network.table, ("source", "target"))
-    )
-    tables = {
-        "model.shared": target,
-        "model.encoder.embed_tokens": source,
-        "model.decoder.embed_tokens": target,
-        "lm_head": target,
-    }
-    weights = {f"{name}.weight": table for name, table in tables.items()}
-    for ours, theirs in layer_names(shape):
-        weights |= zip(theirs, network.get_parameter(ours).chunk(len(theirs)), strict=True)
-    exported = transformers.M2M100ForConditionalGeneration(config)
-    exported.load_state_dict(weights)
-    exported.generation_config = transformers.GenerationConfig(
-        suppress_tokens=[*model.target.never_output, *range(shape.target_pieces, size)],
-        begin_suppress_tokens=[END],
-        max_length=512,
-        **ids,
-    )
-    exported.save_pretrained(folder)
-
-    for name, subwords in (("vocab.json", model.source), ("target_vocab.json", model.target)):
-        (folder / name).write_text(json.dumps({piece: index for index, piece in enumerate(subwords.pieces)}))
-    files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json", "target_vocab.json")]
-    tokeniser: Any = transformers.MarianTokenizer
-    with warnings.catch_warnings(action="ignore"):
-        tokeniser(*files, separate_vocabs=True).save_pretrained(folder)
-
-
-def _to_ctranslate2(model: Model, folder: Path) -> None:
-    from ctranslate2.specs import TransformerSpec
-
-    network, shape = model.network, model.network.shape
-    spec: Any = TransformerSpec.from_config(
-        (shape.encoder_layers, shape.decoder_layers), shape.heads, pre_norm=True
-    )
-
-    def fill(theirs: Any, ours: Any) -> None:
-        names = ("gamma", "beta") if ours.weight.dim() == 1 else ("weight", "bias")
-        for name, weight in zip(names, (ours.weight, ours.bias), strict=True):
-            setattr(theirs, name, weight.numpy())
-
-    for stack, own in ((spec.encoder, network.encoder), (spec.decoder, network.decoder)):
-        waves = sinusoids(_POSITIONS, shape.width, shape.sinusoids, torch.float32, torch.device("cpu"))
-        stack.position_encodings.encodings = waves.numpy()
-        fill(stack.layer_norm, own.norm)
-        for layer, ours in zip(stack.layer, own.each, strict=True):
-            attention, feed = layer.self_attention, layer.ffn
-            theirs = [attention.layer_norm, *attention.linear]
-            theirs += [layer.attention.layer_norm, *layer.attention.linear] if stack is spec.decoder else []
-            # Our layers hold their parts in this order too.
-            for their_part, our_part in zip(
-                [*theirs, feed.layer_norm, feed.linear_0, feed.linear_1], ours.children(), strict=True
-            ):
-                fill(their_part, our_part)
-    spec.encoder.embeddings[0].weight = network.table("source").numpy()
-    spec.decoder.embeddings.weight = spec.decoder.projection.weight = network.target_embedding.numpy()
-    never = torch.zeros(shape.target_pieces)
-    never[model.target.never_output] = -1e4
-    spec.decoder.projection.bias = never.numpy()
-    spec.register_source_vocabulary(model.source.pieces)
-    spec.register_target_vocabulary(model.target.pieces)
-    spec.config.decoder_start_token, spec.config.add_source_eos = model.target.pieces[END], True
-    spec.validate()
-    spec.optimize()
-    spec.save(str(folder))
+def _card(model: Model, file_format: str, folder: Path) -> str:
+    """A model card whose example gives the greedy translations that Forebear does."""
+    licences = sorted(set(model.licences.values()))
+    metadata = {"pipeline_tag": "translation"} | ({"license": licences[0]} if len(licences) == 1 else {})
+    text = ["---", *(f"{key}: {json.dumps(value)}" for key, value in metadata.items()), "---", ""]
+    text += [f"# {' to '.join(model.languages)}", ""]
+    for name, licence in model.licences.items():
+        text += [f"It derives from {name}, whose licence ({licence}) applies to it.", ""]
+    code = ['    lines = [unicodedata.normalize("NFC", line.strip()) for line in lines]']
+    imports = ["import unicodedata"]
+    if latin := model.transliteration:
+        text += ["Its input must be transliterated, which needs `pip install uroman langcodes regex`.", ""]
+        imports.append("from transliteration import Transliteration")
+        code.append(f"    lines = map({latin!r}, lines)")
+    if file_format == "transformers":
+        decoder = 'AutoTokenizer.from_pretrained("target")' if (folder / "target").is_dir() else "tokeniser"
+        imports += ["from transformers import AutoModelForSeq2SeqLM, AutoTokenizer", ""]
+        imports += [
+            'tokeniser = AutoTokenizer.from_pretrained(".")',
+            'model = AutoModelForSeq2SeqLM.from_pretrained(".")',
+        ]
+        code += ['    ids = model.generate(**tokeniser(list(lines), return_tensors="pt", padding=True))']
+        code += [f"    return {decoder}.batch_decode(ids, skip_special_tokens=True)"]
+    else:
+        pieces, tag = model.target.pieces, model.target.tag
+        prefix = f", target_prefix=[[{pieces[tag]!r}]] * len(pieces), min_decoding_length=2" if tag else ""
+        imports += ["import ctranslate2", "from sentencepiece import SentencePieceProcessor", ""]
+        imports += [
+            'source, target = SentencePieceProcessor("source.spm"), SentencePieceProcessor("target.spm")'
+        ]
+        imports += ['model = ctranslate2.Translator(".")']
+        code += [
+            f"    pieces = source.encode(list(lines), out_type=str, add_bos={model.source.tag is not None})"
+        ]
+        code += [f"    results = model.translate_batch(pieces, beam_size=1{prefix})"]
+        code += ["    return target.decode([result.hypotheses[0] for result in results])"]
+    example = ["```python", *imports, "", "def translate(lines):", *code, "```", ""]
+    return "\n".join([*text, "In this folder:", "", *example])

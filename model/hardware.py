@@ -9,6 +9,8 @@ from importlib.util import find_spec
 
 import torch
 
+TRAINING_BYTES_A_WEIGHT = 18
+"""In float32 the weight, its gradient and two moments, and a bfloat16 copy."""
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
@@ -43,6 +45,12 @@ def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
     if device.type != "cuda" or dtype != torch.bfloat16 or torch.cuda.get_device_capability(device) < (8, 0):
         return False
     return bool(find_spec("triton") and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))))
+
+
+def gpu_memory(device: torch.device) -> float:
+    """The bytes that this process may use."""
+    whole = torch.cuda.get_device_properties(device).total_memory
+    return float(whole * torch.cuda.get_per_process_memory_fraction(device))
 
 
 @cache

@@ -1,9 +1,12 @@
 """Our weights under the names that Transformers gives them in M2M100 and Marian models."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from .architecture import Architecture
 
+POSITIONS = 2048
+"""The longest text that an exported model takes."""
 _LAYER = {
     "self_norm": ["self_attn_layer_norm"],
     "self_query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
@@ -16,6 +19,14 @@ _LAYER = {
     "feed_in": ["fc1"],
     "feed_out": ["fc2"],
 }
+
+
+def quiet_transformers() -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
 
 
 def layer_names(shape: Architecture) -> Iterator[tuple[str, list[str]]]:

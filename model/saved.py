@@ -1,6 +1,7 @@
 """A model with its vocabularies, and the folder that holds one. Loading never unpickles."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
@@ -30,6 +31,8 @@ class Model:
     """In pieces. Longer input is split."""
     length_ratio: float = 1.0
     """Target pieces for each source piece in training, which bounds the length of a translation."""
+    licences: Mapping[str, str] = field(default_factory=dict)
+    """Of the pretrained models that had any part in making it, by their names."""
 
     def subwords(self, side: str) -> Subwords:
         return self.source if side == "source" else self.target
@@ -44,6 +47,7 @@ class Model:
             "transliteration": asdict(self.transliteration) if self.transliteration else None,
             "longest_source": self.longest_source,
             "length_ratio": self.length_ratio,
+            "licences": dict(self.licences),
         }
         write_json(folder / MODEL_FILE, config)
 
@@ -65,6 +69,7 @@ class Model:
                 Transliteration(**config["transliteration"]) if config["transliteration"] else None,
                 config["longest_source"],
                 config["length_ratio"],
+                config.get("licences", {}),
             )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The model in {folder} is damaged ({error}). Run its study again.") from None

@@ -16,7 +16,7 @@ from ..stages.files import read_json
 from ..stages.kinds import DECODING_FILE
 from .beam import beam_search
 from .cache import CachedDecoder
-from .hardware import best_device, keep_freed_memory
+from .hardware import TRAINING_BYTES_A_WEIGHT, best_device, gpu_memory, keep_freed_memory
 from .lanes import in_lanes
 from .rows import by_length, padded
 from .saved import Model
@@ -113,8 +113,9 @@ class Translator:
         beam, shape = self.decoding.beam, self._first.network.shape
         if self._device.type == "cpu":
             return by_length(lengths, _CPU_TOKENS_AT_ONCE // beam)
-        whole = torch.cuda.get_device_properties(self._device).total_memory
-        memory = whole * torch.cuda.get_per_process_memory_fraction(self._device) * _SHARE_OF_GPU_MEMORY
+        # Room is left for the model's own training, whose validations come through here.
+        whole, weights = gpu_memory(self._device), sum(map(torch.numel, self._first.network.parameters()))
+        memory = max(whole - TRAINING_BYTES_A_WEIGHT * weights, whole / 8) * _SHARE_OF_GPU_MEMORY
         # Two bytes for each key and value: the source's, and the beams' with room to grow.
         bytes_a_token = 4 * shape.width * shape.decoder_layers * (1 + 2 * beam)
         for_logits = ceil(8 * beam * shape.target_pieces / bytes_a_token)

@@ -1,10 +1,12 @@
 """The recipes that could win, each over its seeds. The winner is chosen on validation data alone."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
+from ..spaces.errors import SettingError
 from ..spaces.nested import Settings
 from ..spaces.space import Space
 from ..stages.events import StageError
@@ -41,12 +43,14 @@ def baselines(workspace: Workspace, space: Space) -> list[Contender]:
     training = workspace.study.training | of_the_recipe
     recipes: dict[str, Settings] = {"scratch": {"method": "scratch"}}
     wanted = workspace.file.search.baselines
-    if workspace.task.parents and set(wanted) - {"scratch"}:
+    if workspace.file.parents and set(wanted) - {"scratch"}:
         single = {"method": "tm", "lineage": [workspace.ranking[0].name]}
         recipes["parent"] = single | {"vocabulary": "keep", "child_training.max_steps": 0}
         recipes["single_parent"] = single
         if workspace.task.shared_side == "target":
-            recipes["tsft"] = single | {"method": "tsft"}
+            # A pretrained parent may have no way to make its pseudo sources.
+            with suppress(SettingError):
+                recipes["tsft"] = workspace.plan(single | {"method": "tsft"}).settings
     return [
         Contender(name, "baseline", _over_fresh_seeds(workspace, training | settings))
         for name, settings in recipes.items()

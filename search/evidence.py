@@ -11,6 +11,7 @@ from ..scoring.metrics import Scorer
 from ..scoring.significance import SIGNIFICANT, paired_bootstrap
 from ..stages.kinds import Scores, Training
 from ..stages.methods import scores
+from ..stages.plans import licences_of
 from ..tracking.tables import METRIC_NAMES
 from .contest import Build, Standing
 from .workspace import Workspace
@@ -131,6 +132,7 @@ class Evidence:
             "name": standing.contender.name,
             "role": standing.contender.role,
             "settings": standing.chosen.settings,
+            "licences": licences_of(standing.chosen.model),
             "child_seed": standing.chosen.model.seed,
             **self._system_row(standing.chosen.model),
             "seeds": [plan.model.seed for plan in standing.runs],

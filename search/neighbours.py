@@ -13,14 +13,21 @@ def lineage_points(among: Distribution, ranked: Sequence[str], promising: Sequen
         return [among.locate("lineage", lineage) for lineage in among.choice]
     assert isinstance(among, Orderings)
     parents = sorted(among.orderings, key=lambda name: ranked.index(name) if name in ranked else len(ranked))
-    lineages: list[Rounds] = [[[parent]] for parent in parents]
+    lineages: list[Rounds] = [[], *([[parent]] for parent in parents)]
     lineages += [[parents[:count]] for count in range(2, len(parents) + 1)]
     for lineage in promising:
-        lineages += _edits([[member.parent for member in members] for members in lineage], parents)
+        rounds = [
+            [member.parent for member in members]
+            for members in lineage
+            if members[0].parent not in among.starts
+        ]
+        lineages += _edits(rounds, parents)
     allowed = (
-        rounds
+        start + rounds
+        for start in [[], *([[parent]] for parent in among.starts)]
         for rounds in lineages
-        if 0 < len(rounds) <= among.max_rounds
+        if start + rounds
+        and len(rounds) <= among.max_rounds
         and (among.joint or all(len(members) == 1 for members in rounds))
     )
     points = (among.locate("lineage", rounds) for rounds in allowed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..stages.kinds import VECTORS_FILE, OutputDivergence, Pairs, Representations
+from ..stages.kinds import VECTORS_FILE, OutputDivergence, Pairs, Representations, Training
 from ..stages.stage import graph
 from .contest import Build, Standing
 from .workspace import Workspace
@@ -17,6 +17,7 @@ def project(workspace: Workspace, standings: Sequence[Standing], build: Build) -
         (term.teacher, training.mixture[0])
         for each in standings
         for training in (each.chosen.model, *each.chosen.model.start.models)
+        if isinstance(training, Training)
         for term in training.terms
         if isinstance(term, OutputDivergence)
     )

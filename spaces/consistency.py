@@ -46,18 +46,24 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
 
     if not recipe.lineage:
         refuse("lineage", f"`{recipe.method}` needs a parent: list one under `parents` and here.")
-    for member in (member for members in recipe.lineage for member in members):
-        if member.parent not in (*file.parents, CHILD, file.child_language):
-            refuse("lineage", f"{member.parent!r} is no parent. {suggestion(member.parent, file.parents)}")
+    for name in ("lineage", "teacher", "reverse_lineage"):
+        for place, members in enumerate(recipe.value(name)):
+            for parent in (member.parent for member in members):
+                if parent not in (*file.parents, CHILD, file.child_language):
+                    refuse(name, f"{parent!r} is no parent. {suggestion(parent, file.parents)}")
+                if parent in file.pretrained_parents and (place or len(members) > 1):
+                    cure = "To search that, list it under `starts`, beside `orderings`."
+                    refuse(name, f"{parent} is pretrained, so it must be the first round, alone. {cure}")
+    for other in recipe.average_with:
+        _check_recipe(other, file, (*at, "average_with"))
     if file.shared_side == "source":
         if recipe.method in ("consist", "tsft"):
             refuse("method", f"`{recipe.method}` needs parents that translate into {file.target}. Use `tm`.")
-        if recipe.replay:
-            refuse("replay", f"it would teach the child to write the parents' languages, not {file.target}.")
         if recipe.transliterate or any(m.transliterate for members in recipe.lineage for m in members):
             refuse("transliterate", "it changes source text, and these parents share their source already.")
     model = file.model
-    if (recipe.freeze_depth or 0) > model.decoder_layers:
+    is_pretrained = any(members[0].parent in file.pretrained_parents for members in recipe.lineage)
+    if not is_pretrained and (recipe.freeze_depth or 0) > model.decoder_layers:
         refuse("freeze_depth", f"the decoder has {model.decoder_layers} layers: freeze at most that many.")
     if (recipe.language_model_depth or 0) > (most := min(model.encoder_layers, model.decoder_layers)):
         refuse("language_model_depth", f"the translator has {most} layers a side: use at most that many.")
@@ -67,9 +73,9 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
         if recipe.tied_embeddings:
             refuse("language_models", "each has its own embeddings: turn `tied_embeddings` off.")
         for side, language in (("source", file.source), ("target", file.target)):
-            has_text = language in file.monolingual or (file.parents and side == file.shared_side)
+            has_text = language in file.monolingual or (file.corpus_parents and side == file.shared_side)
             if recipe.language_models in (side, "both") and not has_text:
                 refuse("language_models", f"add {language} text under `monolingual` to pre-train on.")
-    target_text = file.target in file.monolingual or (file.parents and file.shared_side == "target")
+    target_text = file.target in file.monolingual or (file.corpus_parents and file.shared_side == "target")
     if recipe.back_translation and not target_text:
         refuse("back_translation", f"add {file.target} text under `monolingual` to translate back.")

@@ -90,6 +90,8 @@ class Choice(Section):
 
 
 _UNUSED = "unused"
+# No parent can have this name.
+_START = "first.model"
 
 
 class Orderings(Section):
@@ -100,12 +102,16 @@ class Orderings(Section):
     rounds, never with the number of lineages.
     """
 
-    orderings: Annotated[list[str], Field(min_length=1)]
+    orderings: list[str]
+    starts: list[str] = Field(default_factory=list)
+    """Pretrained parents, of which one may come before the rounds."""
     max_rounds: Count = 2
     joint: bool = False
 
     @model_validator(mode="after")
     def _check_parents(self) -> Self:
+        if not self.orderings + self.starts:
+            raise ValueError("list at least one parent under `orderings`.")
         if len(set(self.orderings)) < len(self.orderings):
             raise ValueError("`orderings` names a parent twice. Use `choice` for lineages that repeat one.")
         return self
@@ -113,30 +119,35 @@ class Orderings(Section):
     @property
     def _places(self) -> list[str]:
         rounds = min(self.max_rounds, len(self.orderings))
-        return ["last", *(f"last-{back}" for back in range(1, rounds))]
+        return ["last", *(f"last-{back}" for back in range(1, rounds))][:rounds]
 
     def extremes(self) -> list[Any]:
-        return [self.orderings]
+        return [lineage for lineage in (self.orderings, *([start] for start in self.starts)) if lineage]
 
     def axes(self, name: str) -> dict[str, Axis]:
+        axes: dict[str, Axis] = {f"{name}.{_START}": (*self.starts, _UNUSED)} if self.starts else {}
         if self.joint:
-            return {f"{name}.{parent}": (*self._places, _UNUSED) for parent in self.orderings}
-        last, *earlier = self._places
-        return {f"{name}.{last}": tuple(self.orderings)} | {
-            f"{name}.{place}": (*self.orderings, _UNUSED) for place in earlier
+            return axes | {f"{name}.{parent}": (*self._places, _UNUSED) for parent in self.orderings}
+        return axes | {
+            f"{name}.{place}": (*self.orderings, *[_UNUSED] * (place != "last" or bool(self.starts)))
+            for place in self._places
         }
 
     def draw(self, name: str, pick: Pick) -> Any:
         picked = {axis.removeprefix(f"{name}."): pick(axis, on) for axis, on in self.axes(name).items()}
-        if not self.joint:
-            return [parent for parent in dict.fromkeys(picked.values()) if parent != _UNUSED][::-1]
-        rounds = [[parent for parent in picked if picked[parent] == place] for place in self._places]
+        start = [parent for parent in [picked.pop(_START, _UNUSED)] if parent != _UNUSED]
+        if self.joint:
+            rounds = [[parent for parent in picked if picked[parent] == place] for place in self._places]
+        else:
+            rounds = [[parent] for parent in dict.fromkeys(picked.values()) if parent != _UNUSED]
         used = [members[0] if len(members) == 1 else members for members in reversed(rounds) if members]
-        return used or [self.orderings[0]]
+        return start + used or (self.orderings + self.starts)[:1]
 
     def locate(self, name: str, value: Any) -> Point:
         point: Point = dict.fromkeys(self.axes(name), _UNUSED)
         lineage = Recipe.parse({"lineage": value}).lineage
+        if lineage and lineage[0][0].parent in self.starts:
+            point[f"{name}.{_START}"], lineage = lineage[0][0].parent, lineage[1:]
         for place, members in zip(self._places, reversed(lineage), strict=False):
             for member in members:
                 axis, choice = (member.parent, place) if self.joint else (place, member.parent)
@@ -163,6 +174,6 @@ def parse_distribution(written: Mapping[str, Any], at: KeyPath) -> Distribution:
 
 def label(name: str, value: Any) -> Scalar:
     """A setting's value as samplers and MLflow want it: a number or a short text."""
-    if name == "lineage":
+    if name in ("lineage", "teacher", "reverse_lineage"):
         return lineage_name(Recipe.parse({"lineage": value}).lineage)
     return value if isinstance(value, Scalar) else json.dumps(value)

@@ -41,6 +41,12 @@ STUDY_DEFAULTS: Mapping[str, Settings] = {
 """What a preset sets outside the recipe, unless the study file has the key."""
 
 
+def default_settings(file: StudyFile) -> Settings:
+    """Under every recipe: all the corpora in one round, after the first pretrained model."""
+    lineage = [*file.pretrained_parents[:1], *filter(None, [file.corpus_parents])]
+    return {"method": "tm", "lineage": lineage} if lineage else {"method": "scratch"}
+
+
 def recipe_preset(name: str, file: StudyFile, at: KeyPath) -> Settings:
     every, first = list(file.parents), list(file.parents)[:1]
     tsft = {"method": "tsft", "lineage": first, **_TSFT_TRAINING}

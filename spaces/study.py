@@ -1,13 +1,16 @@
 """The study file's keys, apart from the recipe's."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    ValidationInfo,
     model_validator,
 )
 
@@ -21,11 +24,32 @@ Baseline = Literal["scratch", "parent", "single_parent", "tsft"]
 Metric = Literal["bleu", "chrf", "bertscore"]
 
 
+def _folder_or_name(place: str, info: ValidationInfo) -> str:
+    folder = Path((info.context or {}).get("folder", ".")) / Path(place).expanduser()
+    is_name = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", place) and not folder.exists()
+    return place if is_name else str(folder.absolute())
+
+
+ModelPlace = Annotated[str, AfterValidator(_folder_or_name)]
+
+
 class Parent(Section):
-    train: Files
+    train: Files = ()
     valid: Files = ()
     source: Language | None = None
     target: Language | None = None
+    model: ModelPlace | None = None
+    reverse: ModelPlace | None = None
+    licence: str | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if bool(self.train) == bool(self.model):
+            raise ValueError("give either a corpus under `train`, or a pretrained `model`.")
+        for key in ("valid",) if self.model else ("reverse", "licence"):
+            if getattr(self, key):
+                raise ValueError(f"`{key}` goes with `{'train' if self.model else 'model'}`: remove it.")
+        return self
 
 
 class ModelSize(Section):
@@ -117,14 +141,26 @@ class StudyFile(Section):
     @property
     def stages_per_gpu(self) -> int:
         """A narrow model leaves a GPU idle between its kernels and while its validations are scored."""
-        return self.resources.stages_per_gpu or (3 if self.model.width <= 256 else 1)
+        return self.resources.stages_per_gpu or (
+            3 if self.model.width <= 256 and not self.pretrained_parents else 1
+        )
 
     @property
     def title(self) -> str:
         return self.name or f"{self.source}-{self.target}"
 
+    @property
+    def pretrained_parents(self) -> list[str]:
+        return [name for name, parent in self.parents.items() if parent.model]
+
+    @property
+    def corpus_parents(self) -> list[str]:
+        return [name for name, parent in self.parents.items() if parent.train]
+
     def languages_of(self, parent_name: str) -> tuple[str, str]:
         parent = self.parents[parent_name]
+        if parent.model:
+            return parent.source or self.source, parent.target or self.target
         source = parent.source or parent_name
         into_parent = source == self.source and source != parent_name
         return source, parent.target or (parent_name if into_parent else self.target)

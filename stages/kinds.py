@@ -230,6 +230,7 @@ class Pretrained(Network):
     """By the name of the model that each came with."""
     child_vocabularies: tuple[Vocabulary, Vocabulary] = field(metadata=UNKEYED)
     """The same pieces, with the language tags of the child's pair."""
+    knows_source: bool = field(metadata=UNKEYED)
 
     def for_child(self, source: Vocabulary, target: Vocabulary) -> tuple[Vocabulary, Vocabulary]:
         own_source, own_target = self.child_vocabularies

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..spaces.nested import Settings, nest
 from ..spaces.recipe import Recipe
-from .kinds import Fisher, Network, Scores, Training, Translation
+from .kinds import Fisher, Network, Pretrained, Scores, Training, Translation
 from .methods import plan, scores
 from .stage import Stage, graph
 from .task import Task
@@ -29,3 +29,8 @@ class Plan:
     def main_stages(self) -> list[Stage]:
         """Those worth showing: not the vocabularies and the encoding between them."""
         return [stage for stage in graph([self.model]) if isinstance(stage, Network | Fisher | Translation)]
+
+
+def licences_of(model: Network) -> dict[str, str]:
+    """A teacher's and a reverse model's count as much as a parent's."""
+    return dict(each for stage in graph([model]) if isinstance(stage, Pretrained) for each in stage.licences)

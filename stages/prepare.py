@@ -9,6 +9,7 @@ from .corpora import store_corpora
 from .events import StageEvent
 from .ingest import Ingested
 from .kinds import Pairs
+from .pretrained import with_pretrained
 from .store import Store
 from .task import Task
 from .vocabularies import pin_shared_vocabulary
@@ -43,4 +44,4 @@ def prepare(
         decoding=file.decoding,
         seed=file.seed,
     )
-    return Prepared(task, corpora.tests, corpora.cleaning)
+    return Prepared(with_pretrained(task, file, store), corpora.tests, corpora.cleaning)

@@ -45,6 +45,9 @@ def _pseudo_source(task: Task, recipe: Recipe, teacher: Network, known: list[Use
                 f"`{recipe.method}` needs a model that translates the other way: name one under `reverse`."
             )
             raise SettingError(("parents", teacher.parent), problem)
+        if not teacher.knows_source:
+            problem = f"it lacks {teacher.languages[0]}. To teach, its `source` must be a language it knows."
+            raise SettingError(("parents", teacher.parent), problem)
         return transliterated(translation(target, Decoding(), reverse), teacher.transliteration)
     largest = known[0]
     lineage = ((Member(parent=largest.original.name, max_pairs=largest.train.source.lines),),)

@@ -3,14 +3,19 @@
 from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
-from ..model.hardware import side_stream
+from ..model.hardware import TRAINING_BYTES_A_WEIGHT, gpu_memory, side_stream
 
 
-def replayed(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
-    """`work` must read and write the same tensors at every call, and never wait for the GPU."""
-    stream = side_stream(device, "steps", urgent=True)
-    return _Replayed(work, stream) if stream else work
+def replayed(work: Callable[[], None], weights: Tensor) -> Callable[[], None]:
+    """`work` must read and write the same tensors at every call, and never wait for the GPU.
+
+    A graph holds on to its working memory, which a model that fills most of the GPU needs for validation.
+    """
+    stream = side_stream(weights.device, "steps", urgent=True)
+    has_room = stream and TRAINING_BYTES_A_WEIGHT * len(weights) < gpu_memory(weights.device) / 2
+    return _Replayed(work, stream) if stream and has_room else work
 
 
 class _Replayed:

@@ -2,20 +2,24 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from ..model.importing import import_network
 from ..model.rows import padded
-from ..model.saved import save_weights
+from ..model.saved import Model, save_weights
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
 from ..stages import kinds
 from ..stages.events import reporting
+from ..stages.origins import with_weights
 from ..stages.stage import Stage
 from ..stages.store import write_lines
 from ..stages.vocabularies import learn_subwords
@@ -44,6 +48,8 @@ def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
     match stage:
         case kinds.Training():
             return train(stage, bench, draft)
+        case kinds.Pretrained():
+            _imported(stage, bench).save(draft)
         case kinds.Scores():
             return _scores(stage, bench)
         case kinds.Fisher():
@@ -68,6 +74,18 @@ def _make(stage: Stage, bench: Workbench, draft: Path) -> dict[str, Any]:
         case _:
             raise FileNotFoundError(f"{stage.label} has gone from the store. Run the same command again.")
     return {}
+
+
+def _imported(stage: kinds.Pretrained, bench: Workbench) -> Model:
+    folder, licences = with_weights(stage.place, stage.revision), dict(stage.licences)
+    if (folder / kinds.MODEL_FILE).is_file():
+        return replace(Model.load(folder, torch.device("cpu")), licences=licences)
+    sides = (stage.source_vocabulary, stage.target_vocabulary)
+    rows = (torch.from_numpy(np.load(bench.store.folder(side) / kinds.ROWS_FILE)) for side in sides)
+    source, target = map(bench.subwords, sides)
+    return Model(
+        import_network(folder, stage.size, *rows), source, target, stage.languages, licences=licences
+    )
 
 
 def _lines(stage: kinds.Sample | kinds.Transliterated | kinds.Translation, bench: Workbench) -> Iterator[str]:

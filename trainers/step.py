@@ -22,7 +22,7 @@ class Step:
         self._optimiser, self._objective, self._ranks, self._seed = optimiser, objective, ranks, seed
         self._device = optimiser.weights.device
         self._lanes: list[_Lane] = []
-        self._update = replayed(optimiser.update, self._device)
+        self._update = replayed(optimiser.update, optimiser.weights)
 
     def __call__(self, number: int, batch: Batch, learning_rate: float) -> None:
         self.differentiate(number, batch)
@@ -105,4 +105,4 @@ class _Lane:
                 loss.backward()
             total.add_(loss.detach())
 
-        return inputs, replayed(work, self._device)
+        return inputs, replayed(work, self.gradient)

@@ -17,6 +17,7 @@ from ..stages.kinds import (
     Schedule,
     Training,
 )
+from ..stages.plans import licences_of
 from .batches import SOURCE, TARGET, TEACHER_SOURCE, Batch, Corpus, Mixture
 from .checkpoints import Checkpoint
 from .loop import Loop
@@ -52,6 +53,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         network=optimiser.model_on(optimiser.weights),
         longest_source=max(model.longest_source, mixture.longest_source),
         length_ratio=mixture.length_ratio,
+        licences=licences_of(stage),
     )
     step = Step(optimiser, _objective(stage, bench, dtype), bench.ranks, stage.seed)
     held_out = HeldOut(model, stage.valid, bench.store)
