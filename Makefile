@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := cli search tracking cluster trainers scoring model stages corpus spaces
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-faults lint benchmark
 
 demo: .venv/installed
 	$(BIN)/forebear demo --out runs/demo
 
 test: .venv/installed
 	$(BIN)/pytest
+
+# These need root on Linux, for network namespaces and mounts, and `ip` from iproute2.
+test-faults: .venv/installed .venv/seaweedfs
+	PATH="$$PWD/.venv/seaweedfs/bin:$$PATH" $(BIN)/pytest -m slow
 
 # mypy needs the checkout under the package's name.
 lint: .venv/installed
@@ -26,3 +30,6 @@ benchmark: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[demo,dev]"
 	touch $@
+
+.venv/seaweedfs: | .venv/installed
+	micromamba create --yes --quiet --prefix "$$PWD/$@" --channel conda-forge seaweedfs

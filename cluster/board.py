@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from ..stages.stage import Stage
 
@@ -9,9 +10,9 @@ from ..stages.stage import Stage
 @dataclass
 class Board:
     missing: Callable[[Sequence[Stage]], list[Stage]]
-    slots: int
-    slots_for: Callable[[Stage], int]
-    running: set[Stage] = field(default_factory=set)
+    size: Fraction
+    size_of: Callable[[Stage], Fraction]
+    running: dict[Stage, Fraction] = field(default_factory=dict)
     _goals: dict[Hashable, Sequence[Stage]] = field(default_factory=dict)
     _pending: dict[Hashable, list[Stage]] = field(default_factory=dict)
 
@@ -25,26 +26,29 @@ class Board:
     def waiting_for(self, stage: Stage) -> list[Hashable]:
         return [ticket for ticket, pending in self._pending.items() if stage in pending]
 
+    def wanted(self) -> set[Stage]:
+        return {stage for pending in self._pending.values() for stage in pending}
+
     def satisfied(self) -> list[Hashable]:
         return [ticket for ticket, pending in self._pending.items() if not pending]
 
     def start_ready(self) -> list[Stage]:
         """Older requests go first. A wide stage that doesn't fit holds the rest back, or it would starve."""
-        free = self.slots - sum(map(self.slots_for, self.running))
+        free = self.size - sum(self.running.values())
         started: list[Stage] = []
         for pending in self._pending.values():
             for stage in pending:
                 if stage in self.running or any(earlier in pending for earlier in stage.upstream):
                     continue
-                if self.slots_for(stage) > free:
+                if (size := self.size_of(stage)) > free:
                     return started
-                free -= self.slots_for(stage)
-                self.running.add(stage)
+                free -= size
+                self.running[stage] = size
                 started.append(stage)
         return started
 
     def stopped(self, stage: Stage) -> None:
         """However it ended, the store says what is still to do."""
-        self.running.discard(stage)
+        del self.running[stage]
         for ticket in self.waiting_for(stage):
             self._pending[ticket] = self.missing(self._goals[ticket])

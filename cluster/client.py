@@ -2,26 +2,33 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError
 
+from ..spaces.errors import InputError
+from ..spaces.locations import address, is_remote
 from ..spaces.study import StudyFile
 from ..stages.events import StageEvent
+from ..stages.kinds import Training
 from ..stages.stage import Stage
 from ..stages.store import Store
-from .capacity import Capacity
+from .capacity import Capacity, living_nodes
 from .dispatcher import EVERYTHING, Dispatcher, News
+from .placement import on_node
+
+# Every trial keeps a call open.
+_MOST_CALLERS = 100_000
 
 
 @dataclass(frozen=True)
 class RayBuilder:
     dispatcher: Any
-    slots: int
+    capacity: Capacity
 
     def watch(self, goals: Sequence[Stage]) -> Generator[StageEvent]:
         """Build the goals, yielding their stages' events. Closing it withdraws the request."""
@@ -48,13 +55,22 @@ class RayBuilder:
 
 @contextmanager
 def dispatching(
-    store: Store, file: StudyFile, most_workers: int, on_event: Callable[[StageEvent], None]
+    store: Store,
+    file: StudyFile,
+    trainings: Iterable[Training],
+    marker: str,
+    on_event: Callable[[StageEvent], None],
 ) -> Iterator[RayBuilder]:
-    """Start a dispatcher on the current cluster. Its workers end with it."""
-    capacity = Capacity.of_cluster(file.stages_per_gpu)
-    capacity.check(most_workers)
-    actor: Any = ray.remote(Dispatcher).options(num_cpus=0)
+    """Start a dispatcher on the current cluster. Its workers end with it.
+
+    `trainings` are the kinds that it will be asked for, and `marker` is a file that the store has.
+    """
+    capacity = Capacity.checked(living_nodes(), file.stages_per_gpu, trainings)
+    _check_that_nodes_see(store, marker)
+    # Beside the driver, so that it outlives every other node.
+    actor: Any = ray.remote(Dispatcher).options(**on_node(), max_concurrency=_MOST_CALLERS)
     dispatcher = actor.remote(store, capacity, file.resources.precision)
+    dispatcher.keep_up.remote()
     ending = threading.Event()
 
     def relay() -> None:
@@ -68,8 +84,35 @@ def dispatching(
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield RayBuilder(dispatcher, capacity.slots)
+        yield RayBuilder(dispatcher, capacity)
     finally:
         ending.set()
         thread.join()
         ray.kill(dispatcher)
+
+
+def _check_that_nodes_see(store: Store, marker: str) -> None:
+    """Otherwise a node would fail, or write stages that nobody finds, only when its turn came."""
+    read: Any = ray.remote(_read)
+    ours = None if is_remote(store.place) else ray.get_runtime_context().get_node_id()
+    reads = [
+        (node["NodeManagerAddress"], read.options(**on_node(node["NodeID"])).remote(store, marker))
+        for node in ray.nodes()
+        if node["Alive"] and node["NodeID"] != ours
+    ]
+    for node, reading in reads:
+        try:
+            ray.get(reading)
+        except RayTaskError as error:
+            cure = (
+                "Give every node the AWS_ variables before `ray start`."
+                if is_remote(store.place)
+                else "Put --out, or --store, on a file system that all nodes share, or in S3."
+            )
+            if not isinstance(error.cause, OSError | InputError):
+                cure = "Install Forebear on every node, or name it in the job's runtime environment."
+            raise InputError(f"The node {node} can't read the store {address(store.place)}. {cure}") from None
+
+
+def _read(store: Store, name: str) -> bytes:
+    return store.read(name)

@@ -5,13 +5,12 @@ import os
 import secrets
 import site
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from ..stages.scratch import scratch_folder
 from .environment import variables
 
 _NO_TELEMETRY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
@@ -53,8 +52,9 @@ def _private_cluster() -> Iterator[dict[str, Any]]:
     start_dashboard = services.start_api_server
 
     # Its name is short because Ray's sockets go in it, and their paths must fit in 103 bytes.
-    with tempfile.TemporaryDirectory(prefix="fb", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+    with scratch_folder(within="/tmp") as scratch:
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        folder = str(scratch)
 
         def start_without_cloud_probe(*arguments: Any, **options: Any) -> Any:
             """The dashboard probes three clouds' metadata addresses, unless its home has that file."""

@@ -1,7 +1,7 @@
-"""Where Ray does a stage: on a warm actor, or on several workers under Ray Train."""
+"""A stage as Ray's workers do it."""
 
-import os
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import ray
@@ -23,7 +23,7 @@ class Job:
         import torch
 
         from ..trainers.perform import perform
-        from ..trainers.ranks import Ranks
+        from ..trainers.ranks import PeerLostError, Ranks
         from ..trainers.workbench import Workbench
 
         node = ray.get_runtime_context().get_node_id()
@@ -41,6 +41,8 @@ class Job:
             perform(self.stage, Workbench(self.store, report, self.precision, ranks))
         except CancelledError:
             pass
+        except PeerLostError:
+            raise
         except Exception as error:
             return StageError.of(self.stage, error)
         return None
@@ -49,37 +51,8 @@ class Job:
 class WarmWorker:
     """It keeps torch imported and its kernels compiled from one stage to the next."""
 
+    def warm_up(self) -> None:
+        import_module("..trainers.perform", __package__)
+
     def run(self, job: Job) -> StageError | None:
         return job.run()
-
-
-def run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> StageError | None:
-    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.2")
-    from ray import train
-    from ray.train.torch import TorchTrainer
-
-    with job.store.draft() as scratch:
-        trainer = TorchTrainer(
-            _on_each_rank,
-            train_loop_config={"job": job},
-            scaling_config=train.ScalingConfig(
-                num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
-            ),
-            run_config=train.RunConfig(name=scratch.name, storage_path=str(scratch)),
-        )
-        try:
-            trainer.fit()
-        except train.WorkerGroupError as error:
-            causes = list(error.worker_failures.values())
-            if not all(isinstance(cause, StageError) for cause in causes):
-                raise
-            return next(cause for cause in causes if isinstance(cause, StageError))
-    return None
-
-
-def _on_each_rank(config: dict[str, Job]) -> None:
-    from torch import distributed
-
-    # Raising makes Ray Train stop the other ranks, which may be waiting for this one.
-    if failure := config["job"].run(distributed.group.WORLD):
-        raise failure

@@ -1,5 +1,6 @@
 """What a study leaves in its folder: the winning model, its study file, the result and the report."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -10,18 +11,23 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from ..cluster.jobs import in_job_copy
+from ..spaces.locations import address, is_remote, relocated
 from ..spaces.nested import nest
+from ..spaces.study import StudyFile
 from ..stages.events import StageError
 from ..stages.files import FORMAT, write_atomically, write_json
 from ..stages.kinds import DECODING_FILE
 from ..stages.plans import Plan
 from ..stages.records import Record
+from ..stages.stage import Stage, graph
 from ..tracking.report import RESULT_FILE, write_report
 from ..tracking.runs import study_run
 from .contest import Build, Contender, standings
 from .evidence import Evidence
+from .folders import BEST_FOLDER, RESULTS
 from .projection import project
-from .workspace import BEST_FOLDER, Workspace
+from .workspace import Workspace
 
 Result = dict[str, Any]
 _NOT_OF_THE_WINNER = {"recipe", "compare", "seeds", "search", "parent_training", "child_training"}
@@ -32,14 +38,24 @@ def conclude(
     contenders: Sequence[Contender],
     trials: Sequence[Record],
     build: Build,
+    *,
+    complete: bool = True,
     **extras: Any,
 ) -> Result:
+    """A study that isn't `complete` was stopped early, and will want its checkpoints."""
+    needed: list[Stage] = [plan.goal for each in contenders for plan in (*each.runs, each.trial) if plan]
+
+    def build_and_hold(goals: Sequence[Stage]) -> None:
+        needed.extend(goals)
+        workspace.hold(graph(needed))
+        build(goals)
+
     ranked = standings(workspace, contenders)
     if not ranked:
         reasons = {record.reason for record in trials if record.reason}
         raise StageError(" ".join(["No trial has finished, so there is no model.", *sorted(reasons)]), key="")
     winner = max(ranked, key=lambda standing: standing.mean)
-    evidence = Evidence(workspace, ranked, winner, build)
+    evidence = Evidence(workspace, ranked, winner, build_and_hold)
     _write_model(workspace, winner.chosen)
     _write_study_file(workspace, winner.chosen)
     result = {
@@ -55,14 +71,16 @@ def conclude(
         **extras,
         "rival": evidence.rival["name"],
         "samples": evidence.samples,
-        "projection": project(workspace, ranked, build) if workspace.study.compared else [],
+        "projection": project(workspace, ranked, build_and_hold) if workspace.study.compared else [],
         "cleaning": _write_dropped(workspace),
         "notes": workspace.notes,
         "versions": _versions(),
     }
     write_json(workspace.out / RESULT_FILE, result)
     write_report(workspace.out)
-    settings = workspace.file.model_dump(mode="json", exclude={"search": {"trials", "time"}})
+    workspace.folder.save(*RESULTS)
+    workspace.hold(graph(needed), finished=complete)
+    settings = _lasting(workspace).model_dump(mode="json", exclude={"search": {"trials", "time"}})
     workspace.track(study_run(workspace.identity, workspace.file.title, settings, result))
     return {"format": FORMAT, **result}
 
@@ -83,13 +101,23 @@ def _write_model(workspace: Workspace, plan: Plan) -> None:
         draft.rename(best)
 
 
+def _lasting(workspace: Workspace) -> StudyFile:
+    """The files that came with a Ray job are named as they lie beside the study file, since the copy goes."""
+    beside = workspace.study.path.absolute().parent
+    return relocated(
+        workspace.file, lambda place: Path(os.path.relpath(place, beside)) if in_job_copy(place) else place
+    )
+
+
 def _write_study_file(workspace: Workspace, plan: Plan) -> None:
-    study = workspace.file.model_dump(mode="json", exclude_unset=True, exclude=_NOT_OF_THE_WINNER)
+    file = _lasting(workspace)
+    study = file.model_dump(mode="json", exclude_unset=True, exclude=_NOT_OF_THE_WINNER)
+    stays_put = file == workspace.file and not is_remote(workspace.folder.place)
     study |= {
         "model": workspace.file.model.model_dump(),
         "recipe": nest(plan.settings),
         "child_seed": plan.model.seed,
-        "shared_vocabulary": ".",
+        "shared_vocabulary": "." if stays_put else address(workspace.folder.place),
     }
     text, yaml = BytesIO(), YAML()
     yaml.width = 10_000

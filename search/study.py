@@ -3,17 +3,20 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..cluster.local import LocalBuilder
-from ..spaces.errors import SettingError
+from ..spaces.errors import InputError, SettingError
 from ..spaces.loading import Study, load_study, located_in
+from ..spaces.locations import settled
 from ..spaces.space import Space
 from ..stages.events import CancelledError
 from ..stages.kinds import Training
 from ..stages.plans import Plan
 from ..stages.records import Record
+from ..stages.stage import graph
 from .budget import Budget
 from .contest import Build, Contender, baselines, build_runs, finalists
 from .observer import Observer
@@ -34,11 +37,11 @@ def train(
     """Train the study's fixed recipe, or those that it compares. One worker means this process."""
     with _opened(study, out, store, observer) as workspace:
         contenders = _fixed_contenders(workspace)
-        workers = _most_workers(plan for contender in contenders for plan in contender.runs)
-        if workers == 1:
+        plans = [plan for contender in contenders for plan in contender.runs]
+        if all((stage.schedule.workers or 1) == 1 for stage in _trainings(plans)):
             builder = LocalBuilder(workspace.store, workspace.file.resources.precision, workspace.on_event)
             return _run_fixed(workspace, contenders, builder.build)
-        with _on_ray(workspace, workers) as on_ray:
+        with _on_ray(workspace, plans) as on_ray:
             return _run_fixed(workspace, contenders, on_ray.build)
 
 
@@ -48,10 +51,10 @@ def search(
     """Search the study's space on Ray. Called again on the same folder, it resumes."""
     with _opened(study, out, store, observer) as workspace:
         if space := workspace.study.space:
-            with _on_ray(workspace, _most_workers(map(workspace.plan, space.extremes()))) as builder:
+            with _on_ray(workspace, _kinds_of_plan(workspace, space)) as builder:
                 return _search(workspace, space, builder)
         contenders = _fixed_contenders(workspace)
-        with _on_ray(workspace, _most_workers(plan for each in contenders for plan in each.runs)) as builder:
+        with _on_ray(workspace, [plan for each in contenders for plan in each.runs]) as builder:
             return _run_fixed(workspace, contenders, builder.build)
 
 
@@ -61,11 +64,12 @@ def tunable(study: Study | Place, out: Place, *, store: Place | None = None) -> 
     with _opened(study, out, store, None) as workspace:
         if not (space := workspace.study.space):
             raise SettingError(("compare",), "Tune needs a space: replace this with `recipe`.")
-        with _on_ray(workspace, _most_workers(map(workspace.plan, space.extremes()))) as builder:
+        with _on_ray(workspace, _kinds_of_plan(workspace, space)) as builder:
             from .tuning import TrialRunner, tunable_of
 
             runner = TrialRunner(workspace.task, workspace.store, builder, workspace.file.child_seed)
             yield tunable_of(space, runner, workspace.metric)
+        workspace.hold_all_trained()
 
 
 @contextmanager
@@ -73,31 +77,32 @@ def _opened(
     study: Study | Place, out: Place, store: Place | None, observer: Observer | None
 ) -> Iterator[Workspace]:
     study = study if isinstance(study, Study) else load_study(study)
-    with (
-        located_in(study.path),
-        open_workspace(study, Path(out), Path(store) if store else None, observer or Observer()) as workspace,
-    ):
+    places = settled(out, "--out"), settled(store, "--store") if store else None
+    with located_in(study.path), open_workspace(study, *places, observer or Observer()) as workspace:
         yield workspace
 
 
 @contextmanager
-def _on_ray(workspace: Workspace, most_workers: int) -> Iterator["RayBuilder"]:
+def _on_ray(workspace: Workspace, plans: Iterable[Plan]) -> Iterator["RayBuilder"]:
     from ..cluster.session import ray_session
 
     with ray_session():
         from ..cluster.client import dispatching
 
-        with dispatching(workspace.store, workspace.file, most_workers, workspace.on_event) as builder:
+        with dispatching(
+            workspace.store, workspace.file, _trainings(plans), workspace.hold_name, workspace.on_event
+        ) as builder:
             yield builder
 
 
-def _most_workers(plans: Iterable[Plan]) -> int:
-    return max(
-        stage.schedule.workers or 1
-        for plan in plans
-        for stage in plan.main_stages
-        if isinstance(stage, Training)
-    )
+def _kinds_of_plan(workspace: Workspace, space: Space) -> list[Plan]:
+    """Between them, they have every request for resources that the search can make."""
+    rivals = baselines(workspace, space)
+    return [*map(workspace.plan, space.extremes()), *(each.runs[0] for each in rivals)]
+
+
+def _trainings(plans: Iterable[Plan]) -> list[Training]:
+    return [stage for plan in plans for stage in plan.main_stages if isinstance(stage, Training)]
 
 
 def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result:
@@ -109,8 +114,10 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
     trials = Trials(workspace, space, budget)
     if trials.wants_more:
         runner = TrialRunner(workspace.task, workspace.store, builder, workspace.file.child_seed)
+        at_once = max(builder.capacity.at_once(workspace.plan(each).model) for each in space.extremes())
         with budget.cancelling(lambda: trials.must_stop, builder.cancel_all):
-            run_trials(trials, runner, settings.concurrency or max(2, builder.slots))
+            # The trials beyond what can run have their stages queued when a worker comes free.
+            run_trials(trials, runner, settings.concurrency or at_once + ceil(at_once / 4))
     if trials.fault:
         raise trials.fault
 
@@ -119,6 +126,7 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
     # Seed by seed, so that if time runs out the contenders have had equal turns.
     runs = sorted((plan for each in contenders for plan in each.runs), key=lambda plan: plan.model.seed)
     runs = [each.trial for each in contenders if each.trial] + runs
+    trials.retention.free(runs)
     if not budget.spent():
         with budget.cancelling(budget.spent, builder.cancel_all), suppress(CancelledError):
             for failure in set(build_runs(runs, builder.build).values()):
@@ -132,6 +140,7 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
         contenders,
         [record for record, _ in trials.finished],
         builder.build,
+        complete=not budget.spent(),
         importance=trials.sampler.importances(),
         interrupted=budget.interrupted,
     )
@@ -154,6 +163,10 @@ def _fixed_contenders(workspace: Workspace) -> list[Contender]:
 
 def _run_fixed(workspace: Workspace, contenders: list[Contender], build: Build) -> Result:
     runs = [(each.name, plan) for each in contenders for plan in each.runs]
+    for earlier in workspace.records.all:
+        if not _still_compares(workspace, earlier):
+            workspace.set_aside(earlier)
+    workspace.hold(graph(plan.goal for _, plan in runs))
     failures = build_runs([plan for _, plan in runs], build)
     known = {(record.key, record.name, record.state): record for record in workspace.records.all}
     records: list[Record] = []
@@ -169,3 +182,11 @@ def _run_fixed(workspace: Workspace, contenders: list[Contender], build: Build) 
             record = workspace.record(plan, name, time.time() - seconds, seconds)
         records.append(record)
     return conclude(workspace, contenders, records, build)
+
+
+def _still_compares(workspace: Workspace, record: Record) -> bool:
+    """Whether today's data would give the record's recipe the very same stages."""
+    try:
+        return workspace.plan(record.settings, record.seed).goal.key == record.key
+    except InputError:
+        return False

@@ -11,7 +11,9 @@ from ..stages.events import StageError
 from ..stages.plans import Plan
 from ..stages.records import Record
 from .budget import Budget
+from .contest import finalists
 from .pruning import is_hopeless
+from .retention import Retention
 from .sampling import SCOUTING, Candidate, Sampler, cost_in
 from .workspace import Workspace
 
@@ -43,6 +45,7 @@ class Trials:
             cost=cost_in(workspace.store),
         )
         self.finished: list[tuple[Record, Plan]] = []
+        self.retention = Retention(workspace, space)
         self.fault: StageError | None = None
         self._running: dict[str, _Running] = {}
         self._used_up = False
@@ -116,9 +119,15 @@ class Trials:
             plan, self._name(plan), trial.started, time.time() - trial.started, **outcome
         )
         self._count(record, trial.candidate)
+        self._free_disk()
+
+    def _free_disk(self) -> None:
+        best = (each.trial for each in finalists(self._workspace, self.finished) if each.trial)
+        self.retention.free([*best, *(each.candidate.plan for each in self._running.values())])
 
     def _count(self, record: Record, candidate: Candidate) -> None:
         self.finished.append((record, candidate.plan))
+        self.retention.trial_ended(candidate)
         self.sampler.tell(candidate, record.state, record.valid.get(self._workspace.metric))
 
     def _name(self, plan: Plan) -> str:
@@ -133,17 +142,20 @@ class Trials:
         """A record counts if today's study would plan the very same stages for its settings."""
         workspace, counted = self._workspace, set()
         for record in workspace.records.all:
-            point = self._space.locate(record.settings)
-            if point is None or record.key in counted:
-                continue
-            settings = self._space.settings_at(point)
-            plans = (workspace.plan(settings | extra) for extra in ({}, SCOUTING))
-            if plan := next((plan for plan in plans if plan.goal.key == record.key), None):
+            if record.key not in counted and (candidate := self._candidate_of(record)):
                 counted.add(record.key)
-                self.sampler.start(Candidate(point, plan))
-                self._count(record, Candidate(point, plan))
-                workspace.recall(record, plan)
+                self.sampler.start(candidate)
+                self._count(record, candidate)
+                workspace.recall(record, candidate.plan)
+            else:
+                workspace.set_aside(record)
         if counted:
             workspace.note(f"Resuming after {len(counted)} trials.")
         if stale := len(workspace.records.all) - len(counted):
             workspace.note(f"{stale} earlier trials don't count: their data or settings aren't this study's.")
+
+    def _candidate_of(self, record: Record) -> Candidate | None:
+        if (point := self._space.locate(record.settings)) is None:
+            return None
+        plans = (self._workspace.plan(self._space.settings_at(point) | extra) for extra in ({}, SCOUTING))
+        return next((Candidate(point, plan) for plan in plans if plan.goal.key == record.key), None)

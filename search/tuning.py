@@ -1,7 +1,6 @@
 """Ray Tune. A trial holds no core and no GPU: it asks the dispatcher for its stages and reports on them."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -20,6 +19,7 @@ from ..spaces.nested import Settings
 from ..spaces.space import Space
 from ..stages.events import CancelledError, StageError
 from ..stages.plans import Plan
+from ..stages.scratch import scratch_folder
 from ..stages.store import Store
 from ..stages.task import Task
 from .trials import Trials
@@ -67,10 +67,12 @@ def tunable_of(space: Space, runner: TrialRunner, metric: str) -> Tunable:
         for point, _ in runner.validations(plan):
             if metric in point:
                 tune.report(point)
+        # Another study may have scored this very model, and freed it.
+        runner.builder.build([plan.model, plan.goal])
         steps = runner.store.facts(plan.model)["steps"]
         tune.report(
             runner.store.facts(plan.goal)["scores"]
-            | {"step": steps, "model": str(runner.store.folder(plan.model))}
+            | {"step": steps, "model": runner.store.address(plan.model)}
         )
 
     return Tunable(
@@ -106,7 +108,7 @@ def run_trials(trials: Trials, runner: TrialRunner, concurrency: int) -> None:
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     # The records are the truth, so Tune's own files aren't kept.
     with (
-        tempfile.TemporaryDirectory() as folder,
+        scratch_folder() as folder,
         variables(_ENVIRONMENT),
         warnings.catch_warnings(action="ignore"),
     ):
@@ -120,7 +122,7 @@ def run_trials(trials: Trials, runner: TrialRunner, concurrency: int) -> None:
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                storage_path=folder,
+                storage_path=str(folder),
                 verbose=0,
                 callbacks=[_Silent()],
                 failure_config=tune.FailureConfig(max_failures=2),

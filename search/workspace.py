@@ -1,8 +1,8 @@
 """One invocation of a study: its folder, data, records and tracking."""
 
+import os
 import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -10,80 +10,70 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from ..spaces.errors import InputError, SettingError
+from ..cluster.jobs import refuse_in_job_copy
+from ..spaces.errors import SettingError
 from ..spaces.loading import Study
+from ..spaces.locations import address
 from ..spaces.nested import Settings
+from ..stages.bucket_store import open_store
 from ..stages.events import StageEvent
-from ..stages.files import read_json, write_json
-from ..stages.kinds import MODEL_FILE, Training
+from ..stages.fetching import local_data
+from ..stages.holds import Hold, hold_name, read_holds, write_hold
+from ..stages.kinds import Training
 from ..stages.plans import Plan
 from ..stages.prepare import prepare
 from ..stages.records import Record, Records
+from ..stages.stage import Stage
 from ..stages.store import Store
+from ..tracking.database import DATABASE_FILE
 from ..tracking.runs import Run, stage_run, trial_run
 from ..tracking.tracker import Tracker
+from .folders import StudyFolder, opened
 from .observer import Observer
 from .ranking import Ranked, rank_parents
-
-BEST_FOLDER = "best"
-_IDENTITY_FILE = "study.json"
-_OUR_FILES = (BEST_FOLDER, "best.yaml", "result.json", "report.html", "trials", "dropped")
 
 
 @contextmanager
 def open_workspace(study: Study, out: Path, store: Path | None, observer: Observer) -> Iterator["Workspace"]:
-    out = out.absolute()
-    if study.file.tracking == "mlflow" and not find_spec("mlflow"):
-        raise SettingError(("tracking",), "MLflow isn't installed. Install it, or set `tracking: none`.")
-    with ExitStack() as stack:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(out / ".lock", timeout=0))
-        except Timeout:
-            raise InputError(
-                f"Another study is running in {out}. Wait for it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Can't write to {out}: {error.strerror}. Choose another --out.") from None
-        workspace = Workspace(study, out, Store((store or out / "store").absolute()), observer)
+    refuse_in_job_copy(out, "--out")
+    refuse_in_job_copy(store or out, "--store")
+    if study.file.tracking == "mlflow":
+        if not find_spec("mlflow"):
+            raise SettingError(("tracking",), "MLflow isn't installed. Install it, or set `tracking: none`.")
+        if (uri := os.environ.get("MLFLOW_TRACKING_URI", "")).startswith("sqlite:///"):
+            refuse_in_job_copy(Path(uri.removeprefix("sqlite:///")), "MLFLOW_TRACKING_URI")
+    with opened(out) as folder, ExitStack() as stack:
+        workspace = Workspace(study, folder, open_store(store or out / "store"), observer)
         if workspace.tracker:
+            stack.callback(folder.save, DATABASE_FILE)
             stack.callback(workspace.tracker.close)
         yield workspace
 
 
-def _claim(out: Path) -> str:
-    """The study's identity. A folder becomes a study's only if that would overwrite nothing."""
-    if not (out / _IDENTITY_FILE).exists():
-        for name in _OUR_FILES:
-            if (out / name).exists():
-                raise InputError(
-                    f"{out / name} isn't a study's, and would be overwritten. Choose another --out."
-                )
-        write_json(out / _IDENTITY_FILE, {"id": uuid.uuid4().hex})
-    if (out / BEST_FOLDER).exists() and not (out / BEST_FOLDER / MODEL_FILE).exists():
-        raise InputError(f"{out / BEST_FOLDER} isn't a model, and would be overwritten. Move it away.")
-    try:
-        return str(read_json(out / _IDENTITY_FILE)["id"])
-    except (ValueError, KeyError):
-        raise InputError(f"{out / _IDENTITY_FILE} isn't a study's. Choose another --out.") from None
-
-
 class Workspace:
-    def __init__(self, study: Study, out: Path, store: Store, observer: Observer) -> None:
-        self.study, self.file, self.out, self.store, self._observer = study, study.file, out, store, observer
+    def __init__(self, study: Study, folder: StudyFolder, store: Store, observer: Observer) -> None:
+        self.study, self.file, self.folder, self.store = study, study.file, folder, store
+        self.out, self._observer = folder.path, observer
         self.started = time.monotonic()
-        self.identity = _claim(out)
+        self.identity = folder.claim()
         self.notes: list[str] = []
-        self.prepared = prepare(self.file, store, out, self.note, observer.stage)
+        self.held: set[str] = set()
+        self.running: set[str] = set()
+        self.hold_name = hold_name(folder.place)
+        earlier = read_holds(store).get(self.hold_name)
+        self._held_for_result = earlier.keys if earlier else []
+        self._write_hold(finished=False)
+        with local_data(self.file) as file:
+            self.prepared = prepare(file, store, self.out, self.note, observer.stage)
+        folder.save("vocabulary")
         self.task = replace(self.prepared.task, bertscore_model=self._bertscore_model())
         wanted = self.file.search.metric
         self.metric = "chrf" if wanted == "bertscore" and not self.task.bertscore_model else wanted
-        self.records = Records(out)
-        for path in self.records.damaged:
-            self.note(f"{path} is damaged, so its trial doesn't count.")
-        self.tracker = Tracker(self.file.title, out, self.note) if self.file.tracking == "mlflow" else None
+        self.records = Records(self.out)
+        for name in (path.relative_to(self.out) for path in self.records.damaged):
+            self.note(f"{address(folder.place / name)} is damaged, so its trial doesn't count.")
+        tracked = self.file.tracking == "mlflow"
+        self.tracker = Tracker(self.file.title, self.identity, self.out, self.note) if tracked else None
         self._tracked: set[str] = set()
         self._trained: set[str] = set()
         self._used: set[str] = set()
@@ -99,7 +89,26 @@ class Workspace:
     def plan(self, settings: Settings, child_seed: int | None = None) -> Plan:
         return Plan.of(self.task, settings, self.file.child_seed if child_seed is None else child_seed)
 
+    def hold(self, stages: Iterable[Stage], *, finished: bool = False) -> None:
+        """Keep these from being freed, in place of those held before. The last result's stay till the end."""
+        keys = {stage.key for stage in stages}
+        if finished:
+            self._held_for_result = []
+        if finished or keys != self.held:
+            self.held = keys
+            self._write_hold(finished=finished)
+
+    def hold_all_trained(self) -> None:
+        """For a study that has no result to say which of its models matter."""
+        self.held |= self._trained
+        self._write_hold(finished=True)
+
+    def held_by_others(self) -> set[str]:
+        holds = (hold for name, hold in read_holds(self.store).items() if hold and name != self.hold_name)
+        return {key for hold in holds for key in hold.keys}
+
     def on_event(self, event: StageEvent) -> None:
+        (self.running.add if event.state == "running" else self.running.discard)(event.key)
         if event.state == "finished" and event.kind == "training":
             self._trained.add(event.key)
             self._track_stage(event.key)
@@ -115,6 +124,11 @@ class Workspace:
         self.use(plan)
         self.track(trial_run(self.identity, record))
         self._observer.recalled(record)
+
+    def set_aside(self, record: Record) -> None:
+        """Its score doesn't compare with today's, so it leaves MLflow's table until it counts again."""
+        if self.tracker:
+            self.tracker.withdraw(trial_run(self.identity, record))
 
     def record(self, plan: Plan, name: str, started: float, seconds: float, **outcome: Any) -> Record:
         """With no outcome given the trial is complete, and its scores are the store's."""
@@ -138,7 +152,7 @@ class Workspace:
             seconds=seconds,
             **outcome,
         )
-        self.records.add(record)
+        self.folder.save(self.records.add(record))
         self._observer.trial(record)
         self.recall(record, plan)
         return record
@@ -152,6 +166,10 @@ class Workspace:
         totals = ("target_tokens", "step_seconds", "validation_seconds")
         counts = {"trained": len(self._trained), "reused": len(self._used - self._trained)}
         return counts | {name: sum(each[name] for each in facts) for name in totals}
+
+    def _write_hold(self, *, finished: bool) -> None:
+        keys = sorted(self.held.union(self._held_for_result))
+        write_hold(self.store, Hold(address(self.folder.place), keys, finished))
 
     def _track_stage(self, key: str) -> bool:
         if key not in self._tracked and (manifest := self.store.manifest(key)):

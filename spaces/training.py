@@ -28,6 +28,9 @@ class TrainingBlock(Section):
     weight_decay: NonNegativeFloat | None = None
     clip_norm: NonNegativeFloat | None = None
     workers: Count | None = None
+    gpu_share: Annotated[float, Field(ge=0.01, le=1)] | None = None
+    cores: Count | None = None
+    checkpoint_seconds: PositiveFloat | None = None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(include=set(TrainingBlock.model_fields), exclude_none=True)

@@ -29,13 +29,21 @@ def flush(path: Path) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **content}, indent=1, ensure_ascii=False, allow_nan=False)
-    write_atomically(path, f"{text}\n".encode())
+    write_atomically(path, encode_json(content))
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """Raises ValueError if the file is damaged."""
-    content = json.loads(path.read_bytes())
+    return decode_json(path.read_bytes(), path)
+
+
+def encode_json(content: dict[str, Any]) -> bytes:
+    text = json.dumps({"format": FORMAT, **content}, indent=1, ensure_ascii=False, allow_nan=False)
+    return f"{text}\n".encode()
+
+
+def decode_json(encoded: bytes, path: Path | str) -> dict[str, Any]:
+    content = json.loads(encoded)
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise ValueError(f"{path} has no format version")
     if content.pop("format") > FORMAT:

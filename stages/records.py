@@ -40,7 +40,10 @@ class Records:
                 self.damaged.append(path)
         self.next_number = max(paths, default=-1) + 1
 
-    def add(self, record: Record) -> None:
-        write_json(self._folder / f"{record.number:04}.json", asdict(record))
+    def add(self, record: Record) -> str:
+        """Returns its file's name in the study's folder."""
+        name = f"{record.number:04}.json"
+        write_json(self._folder / name, asdict(record))
         self.all.append(record)
         self.next_number = record.number + 1
+        return f"{self._folder.name}/{name}"

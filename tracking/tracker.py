@@ -2,57 +2,94 @@
 
 import os
 import re
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from ..stages.stage import digest_of
-from .database import PRIVATE, ROLE_TAG, database_uri, open_client
+from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, create_database, open_client
 from .runs import Run
 
-_IDENTITY, _CONTENT = "forebear.identity", "forebear.content"
+_IDENTITY, _CONTENT, _WRITER = "forebear.identity", "forebear.content", "forebear.study"
+# MLflow's own retries take minutes, and repeating a request that did arrive would double a run.
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+_SECONDS_BETWEEN_TRIES = 3.0
+_SECONDS_FOR_A_SERVER_TO_RETURN = 30.0
 
 
 class Tracker:
     """Trials and the study share an experiment. Stages have their own, to stay out of the trials' table."""
 
-    def __init__(self, study_name: str, out: Path, note: Callable[[str], None]) -> None:
-        self._name, self._out, self._note = study_name, out, note
+    def __init__(self, study_name: str, study_id: str, out: Path, note: Callable[[str], None]) -> None:
+        self._name, self._study_id, self._out, self._note = study_name, study_id, out, note
         # Here as well as at the import, which happens in another thread, whenever it gets its turn.
         os.environ.update(PRIVATE)
         self._server = os.environ.get("MLFLOW_TRACKING_URI")
-        self._thread = ThreadPoolExecutor(1)
-        self._unsent: list[Run] = []
-        self._failure: Exception | None = None
+        for name, value in _IMPATIENT.items() if self._server else ():
+            os.environ.setdefault(name, value)
+        self._unsent: dict[str, Callable[[], None]] = {}
+        self._changed, self._closing = threading.Condition(), False
+        # Only the type: the message may quote an address with a password in it.
+        self._failure: str | None = None
+        self._thread = threading.Thread(target=self._send_all, daemon=True)
+        self._thread.start()
 
     def log(self, run: Run) -> None:
-        self._thread.submit(self._send, run)
+        self._enqueue(run.identity, partial(self._write, run))
+
+    def withdraw(self, run: Run) -> None:
+        """It goes among MLflow's deleted runs, from which logging it brings it back."""
+        self._enqueue(run.identity, partial(self._withdraw, run))
 
     def close(self) -> None:
-        self._thread.shutdown()
-        if self._unsent:
-            # Only the type: the message may quote an address with a password in it.
+        with self._changed:
+            self._closing = True
+            self._enqueue("", self._remove_half_written)
+        self._thread.join()
+        if unsent := len(self._unsent.keys() - {""}):
+            damaged = "" if self._server else f" If {DATABASE_FILE} is damaged, delete it first."
             self._note(
-                f"MLflow didn't take {len(self._unsent)} runs ({type(self._failure).__name__}). "
-                "Nothing is lost: the same command sends them again."
+                f"MLflow didn't take {unsent} runs ({self._failure}). "
+                f"Nothing is lost: the same command sends them again.{damaged}"
             )
 
-    def _send(self, run: Run) -> None:
-        self._unsent.append(run)
-        try:
-            while self._unsent:
-                self._write(self._unsent[0])
-                del self._unsent[0]
-        except Exception as failure:
-            self._failure = failure
+    def _enqueue(self, name: str, send: Callable[[], None]) -> None:
+        with self._changed:
+            self._unsent[name] = send
+            self._changed.notify()
+
+    def _send_all(self) -> None:
+        """What fails goes to the back, so a run that MLflow will never take doesn't hold up the others."""
+        patience = _SECONDS_FOR_A_SERVER_TO_RETURN if self._server else 0
+        closed = float("inf")
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._unsent)
+                name = next(iter(self._unsent))
+                send = self._unsent.pop(name)
+                closed = min(closed, time.monotonic()) if self._closing else closed
+            try:
+                send()
+            except Exception as failure:
+                if self._server and not self._failure:
+                    self._note("MLflow's server isn't taking runs. Training goes on, and they will follow.")
+                self._failure = type(failure).__name__
+                with self._changed:
+                    self._unsent.setdefault(name, send)
+                if time.monotonic() - closed >= patience:
+                    return
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+            with self._changed:
+                if self._closing and not self._unsent:
+                    return
 
     @cached_property
     def _client(self) -> Any:
-        return open_client(self._server or database_uri(self._out))
+        return open_client(self._server or create_database(self._out))
 
     @cached_property
     def _experiments(self) -> dict[str, str]:
@@ -66,26 +103,55 @@ class Tracker:
                 found[role] = self._client.create_experiment(name, artifacts, tags)
         return found
 
+    def _experiment_of(self, run: Run) -> str:
+        return self._experiments["stages" if run.kind == "stage" else "trials"]
+
+    def _versions_of(self, run: Run) -> list[Any]:
+        """Deleted ones too. The oldest is first, so that all who write a run agree on which stands."""
+        experiment = self._experiment_of(run)
+        from mlflow.entities import ViewType
+
+        query = f"tags.`{_IDENTITY}` = '{run.identity}'"
+        found = self._client.search_runs([experiment], query, ViewType.ALL)
+        return sorted(found, key=lambda each: (each.info.start_time, each.info.run_id))
+
+    def _delete(self, version: Any) -> None:
+        if version.info.lifecycle_stage == "active":
+            if version.info.status == "RUNNING":
+                self._client.set_terminated(version.info.run_id, "KILLED")
+            self._client.delete_run(version.info.run_id)
+
+    def _withdraw(self, run: Run) -> None:
+        for version in self._versions_of(run):
+            self._delete(version)
+
+    def _remove_half_written(self) -> None:
+        """A killed driver may have left one, of a stage that the study no longer uses."""
+        query = f"tags.`{_WRITER}` = '{self._study_id}' and attributes.status = 'RUNNING'"
+        for version in self._client.search_runs(list(self._experiments.values()), query):
+            if version.data.tags[_IDENTITY] not in self._unsent:
+                self._delete(version)
+
     def _write(self, run: Run) -> None:
         client = self._client
         from mlflow.entities import Metric, Param, RunTag
 
-        experiment = self._experiments["stages" if run.kind == "stage" else "trials"]
         params = {_valid_key(name): str(value)[:6000] for name, value in run.params.items()}
-        content = digest_of(asdict(run))
-        started = int(1000 * (run.started or time.time() - run.seconds))
-        run_id = None
-        for earlier in client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{run.identity}'"):
-            if earlier.data.tags.get(_CONTENT) == content:
-                return
-            # Parameters can't be changed once they are logged.
-            if earlier.data.params.items() <= params.items():
-                run_id = earlier.info.run_id
-            else:
-                client.delete_run(earlier.info.run_id)
-        run_id = (
-            run_id or client.create_run(experiment, started, {_IDENTITY: run.identity}, run.name).info.run_id
-        )
+        content, versions = digest_of(asdict(run)), self._versions_of(run)
+        # Parameters can't be changed once they are logged.
+        standing = next((each for each in versions if each.data.params.items() <= params.items()), None)
+        for version in versions:
+            if version is not standing:
+                self._delete(version)
+        if not standing:
+            started = int(1000 * (run.started or time.time() - run.seconds))
+            marks = {_IDENTITY: run.identity, _WRITER: self._study_id}
+            standing = client.create_run(self._experiment_of(run), started, marks, run.name)
+        run_id, started = standing.info.run_id, standing.info.start_time
+        if standing.info.lifecycle_stage != "active":
+            client.restore_run(run_id)
+        if standing.data.tags.get(_CONTENT) == content:
+            return
         ended = started + int(1000 * run.seconds)
         tags = {"kind": run.kind, **run.tags}
         metrics = [Metric(_valid_key(name), value, ended, step) for name, value, step in run.metrics]

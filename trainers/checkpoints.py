@@ -8,8 +8,7 @@ from typing import Any
 from safetensors.torch import load, save
 
 from ..model.transformer import Weights
-from ..stages.files import write_atomically
-from ..stages.stage import Stage, digest_of
+from ..stages.kinds import Training
 from ..stages.store import Store
 
 _SECONDS_BETWEEN = 60.0
@@ -19,24 +18,24 @@ State = tuple[dict[str, Any], Weights]
 class Checkpoint:
     """The file is a digest, a line of JSON, and tensors."""
 
-    def __init__(self, store: Store, stage: Stage) -> None:
-        # An input that has been rebuilt differently leads to another name.
-        self._path = store.root / "checkpoints" / digest_of([stage.key, store.input_digests(stage)])
+    def __init__(self, store: Store, stage: Training) -> None:
+        self._store, self._name = store, store.checkpoint_name(stage)
+        self._seconds_between = stage.schedule.checkpoint_seconds or _SECONDS_BETWEEN
         self._saved = time.monotonic()
 
     @property
     def due(self) -> bool:
-        return time.monotonic() - self._saved >= _SECONDS_BETWEEN
+        return time.monotonic() - self._saved >= self._seconds_between
 
     def save(self, state: State) -> None:
         facts, tensors = state
         body = json.dumps(facts).encode() + b"\n" + save({name: each.cpu() for name, each in tensors.items()})
-        write_atomically(self._path, hashlib.sha256(body).digest() + body)
+        self._store.write(self._name, hashlib.sha256(body).digest() + body)
         self._saved = time.monotonic()
 
     def load(self) -> State | None:
         try:
-            content = self._path.read_bytes()
+            content = self._store.read(self._name)
         except FileNotFoundError:
             return None
         digest, body = content[:32], content[32:]
@@ -46,4 +45,4 @@ class Checkpoint:
         return json.loads(facts), load(tensors)
 
     def remove(self) -> None:
-        self._path.unlink(missing_ok=True)
+        self._store.remove(self._name)

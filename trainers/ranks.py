@@ -1,12 +1,27 @@
 """The processes that share a training. One process is the case with no group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from torch import Tensor, distributed
+from torch import OutOfMemoryError, Tensor, distributed
 
 T = TypeVar("T")
+
+
+class PeerLostError(Exception):
+    """Another rank has died or failed. Whatever is wrong, it isn't wrong here."""
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise PeerLostError(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -23,7 +38,8 @@ class Ranks:
 
     def sum(self, tensor: Tensor) -> None:
         if self.count > 1:
-            distributed.all_reduce(tensor, group=self.group)
+            with _together():
+                distributed.all_reduce(tensor, group=self.group)
 
     def ask_first(self, question: Callable[[], T]) -> T:
         """Run on rank 0. Every rank gets its answer, or its exception, so all take one decision."""
@@ -35,7 +51,8 @@ class Ranks:
                 outcome[0] = question()
             except Exception as error:
                 outcome[1] = error
-        distributed.broadcast_object_list(outcome, group=self.group, group_src=0)
+        with _together():
+            distributed.broadcast_object_list(outcome, group=self.group, group_src=0)
         if outcome[1]:
             raise outcome[1]
         return cast(T, outcome[0])

@@ -1,10 +1,6 @@
-import toy
-
 from forebear.cluster.board import Board
-from forebear.cluster.capacity import Capacity
 from forebear.stages.blocks import learnt_vocabulary
 from forebear.stages.kinds import Cleaned
-from forebear.stages.plans import Plan
 from forebear.stages.stage import graph
 
 SHARED, WIDE, OTHER = (Cleaned(label=name, digest=name, lines=1, letters=1) for name in "abc")
@@ -58,22 +54,3 @@ def test_narrow_stages_do_not_starve_a_wide_one():
     assert board.start_ready() == [SHARED]
     finish(SHARED)
     assert board.start_ready() == [WIDE]
-
-
-def test_small_stages_share_a_gpu_and_wide_ones_take_whole_gpus():
-    capacity = Capacity({"node": 16}, gpus=2, stages_per_gpu=3)
-    assert capacity.slots == 6
-    assert [capacity.for_each_worker(workers)["GPU"] for workers in (1, 2)] == [0.3333, 1]
-
-
-def test_only_a_large_stage_gets_several_gpus_unasked(tmp_path):
-    task = toy.prepared(tmp_path)[2].task
-
-    def workers(gpus, **training):
-        settings = {f"child_training.{name}": value for name, value in training.items()}
-        stage = Plan.of(task, {"method": "scratch", **settings}).model
-        return Capacity({"node": 64}, gpus, stages_per_gpu=1).workers_for(stage)
-
-    large = {"max_steps": 100_000, "batch_tokens": 16384}
-    assert [workers(gpus, **large) for gpus in (0, 2, 8)] == [1, 2, 4]
-    assert workers(8, **large, workers=1) == workers(8, max_steps=1000, batch_tokens=16384) == 1

@@ -4,6 +4,7 @@ import os
 import signal
 from contextlib import suppress
 
+import lab
 import psutil
 import pytest
 import ray
@@ -12,9 +13,10 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from forebear.cluster.session import ray_session
-from forebear.search import InputError, Observer, load_study, search, tunable
+from forebear.search import InputError, Observer, clean, load_study, search, tunable
 from forebear.search import trials as trials_module
 from forebear.stages.events import StageError
+from forebear.tracking.database import database_uri, open_client
 
 QUICK = {"seeds": 0, "baselines": [], "finalists": 1}
 SWEEP = {"method": "tsft", "lineage": ["aunt"], "distill_weight": {"float": [1, 8]}}
@@ -27,7 +29,12 @@ def cluster():
 
 
 def test_resuming_extending_and_changing_the_study(tmp_path):
-    study = toy.write_study(tmp_path, recipe=SWEEP, search=QUICK)
+    study = toy.write_study(tmp_path, recipe=SWEEP, search=QUICK, tracking="mlflow")
+
+    def in_mlflow():
+        client = open_client(database_uri(tmp_path / "out"))
+        table = client.get_experiment_by_name("kid-en").experiment_id
+        return {run.data.tags["trial"] for run in client.search_runs([table], "tags.kind = 'trial'")}
 
     def run(*overrides):
         result = search(load_study(study, overrides), tmp_path / "out")
@@ -38,6 +45,47 @@ def test_resuming_extending_and_changing_the_study(tmp_path):
     assert run("search.trials=3") == (1, [0, 1, 2])
     assert run("search.trials=3", "recipe.distill_weight={float: [0.5, 9]}") == (0, [0, 1, 2])
     assert run("search.trials=1", "child_training.step2.max_steps=4") == (1, [3])
+    assert in_mlflow() == {"3"}
+    assert run("search.trials=3") == (0, [0, 1, 2])
+    assert in_mlflow() == {"0", "1", "2"}
+
+
+def test_only_the_best_children_keep_their_weights_and_cleaning_breaks_no_result(tmp_path):
+    recipe = SWEEP | {"freeze_depth": {"int": [0, 2]}}
+    settings = QUICK | {"trials": 8, "sampler": "random"}
+    study = toy.write_study(tmp_path, recipe=recipe, search=settings, resources={"spare_gigabytes": 0})
+    out = tmp_path / "out"
+    result = search(study, out)
+    trained = {key: manifest["facts"]["role"] for key, manifest in lab.manifests(out / "store").items()}
+    kept = [trained[path.parent.name] for path in out.glob("store/*/weights.safetensors")]
+    assert list(trained.values()).count("step2") == 8
+    assert sorted(kept) == ["parent", "reverse", "step1", "step2"]
+    assert clean(out).freed_bytes > 0 == clean(out).freed_bytes
+    again = search(study, out)
+    assert (again["best"], again["trials"], again["stages"]["trained"]) == (
+        result["best"],
+        result["trials"],
+        0,
+    )
+
+
+def test_an_input_that_is_damaged_after_planning_is_rebuilt(tmp_path):
+    trained = []
+
+    class Rot(Observer):
+        def stage(self, event):
+            if (event.kind, event.state) == ("training", "finished"):
+                trained.append(event.label)
+
+        def trial(self, record):
+            if record.number == 0:
+                (tmp_path / "out" / "store" / record.stages[0] / "weights.safetensors").write_text("rot")
+
+    recipe = {"lineage": ["aunt"], "child_training": {"learning_rate": {"float": [1e-4, 1e-3]}}}
+    study = toy.write_study(tmp_path, recipe=recipe, search=QUICK | {"trials": 3})
+    result = search(study, tmp_path / "out", observer=Rot())
+    assert [trial["state"] for trial in result["trials"]] == ["complete"] * 3
+    assert trained.count("parent aunt") == 2
 
 
 def test_ddp_stages_run_during_a_search(tmp_path):

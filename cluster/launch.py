@@ -1,0 +1,68 @@
+"""Running a stage on several workers, under Ray Train."""
+
+import os
+from typing import Any
+
+import ray
+
+from ..stages.events import StageError
+from ..stages.scratch import scratch_folder
+from .capacity import Need
+from .placement import on_node
+from .workers import Job
+
+_SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "30"}
+
+
+class Launcher:
+    async def run(self, job: Job, need: Need) -> StageError | None:
+        launch: Any = ray.remote(**on_node(), max_calls=1, max_retries=0)(_run_with_ray_train)
+        failure: StageError | None = await launch.remote(job, need)
+        return failure
+
+
+def _run_with_ray_train(job: Job, need: Need) -> StageError | None:
+    """Ray Train retries nothing: by the next try, the stage may be unwanted or the cluster smaller."""
+    for name, value in _SETTINGS.items():
+        os.environ.setdefault(name, value)
+    from ray import train
+    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+    from ray.train.v2.api.config import FailureConfig
+    from torch import distributed
+
+    on_gpus = bool(need.share.gpus)
+    with scratch_folder() as scratch:
+        trainer = TorchTrainer(
+            _on_each_rank,
+            train_loop_config={"job": job},
+            torch_config=TorchConfig(backend=None if distributed.is_nccl_available() else "gloo"),
+            scaling_config=train.ScalingConfig(
+                num_workers=need.workers, use_gpu=on_gpus, resources_per_worker=need.share.resources
+            ),
+            run_config=train.RunConfig(
+                name=scratch.name,
+                storage_path=str(scratch),
+                failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
+            ),
+        )
+        try:
+            trainer.fit()
+        except train.WorkerGroupError as error:
+            # With no failure of a stage's own among them, a process has died.
+            for cause in error.worker_failures.values():
+                if isinstance(cause, StageError):
+                    return cause
+            raise
+        except train.ControllerError as error:
+            if not isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
+                raise
+    return None
+
+
+def _on_each_rank(config: dict[str, Job]) -> None:
+    from torch import distributed
+
+    # Raising makes Ray Train stop the other ranks, which may be waiting for this one.
+    if failure := config["job"].run(distributed.group.WORLD):
+        raise failure
