@@ -20,6 +20,7 @@ from forebear.spaces.study import SIZES, Decoding, VocabularySizes
 from forebear.stages.cost import flops
 from forebear.stages.kinds import Cleaned, Pairs, PinnedVocabulary
 from forebear.stages.plans import Plan
+from forebear.stages.stage import graph
 from forebear.stages.task import Corpus, Task
 
 SPACE = Space.parse(RECIPE)
@@ -53,8 +54,8 @@ class Replay:
         self._means = {name: fmean(run["chrf"] for run in runs) for name, runs in table["runs"].items()}
         self._parents, self.bill, self._scores = table["parents"], {}, {}
 
-    def cost(self, plan):
-        return 1 + sum(flops(stage) for stage in plan.main_stages if stage.label not in self.bill)
+    def cost(self, goal):
+        return sum(flops(stage) for stage in graph([goal]) if stage.label not in self.bill)
 
     def run(self, plan, share=1.0):
         name = plan.recipe.name

@@ -96,7 +96,7 @@ def ours(folder, seeds):
             seed,
             ranking=rank_parents(task, store),
             plan=lambda settings: Plan.of(task, settings),
-            cost=lambda plan, used=used: 1 + sum(map(flops, set(plan.main_stages) - used)),
+            cost=lambda goal, used=used: sum(map(flops, set(graph([goal])) - used)),
         )
         for number in range(1, study.file.search.trials + 1):
             plan = (candidate := sampler.ask()).plan

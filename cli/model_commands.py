@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from .options import PATH
+from .options import FETCHED, PATH
 
 
 @click.command()
-@click.argument("models", nargs=-1, required=True, type=PATH, metavar="MODEL...")
+@click.argument("models", nargs=-1, required=True, type=FETCHED, metavar="MODEL...")
 @click.option("--beam", type=click.IntRange(min=1), help="1 is greedy. Default: the study's.")
 @click.option("--length-penalty", type=click.FloatRange(min=0), help="Default: the study's.")
 def translate(models: tuple[Path, ...], beam: int | None, length_penalty: float | None) -> None:
@@ -20,8 +20,8 @@ def translate(models: tuple[Path, ...], beam: int | None, length_penalty: float 
 
 
 @click.command()
-@click.argument("hypotheses", nargs=-1, required=True, type=PATH, metavar="HYP...")
-@click.option("--ref", "reference", type=PATH, required=True, help="The reference translations.")
+@click.argument("hypotheses", nargs=-1, required=True, type=FETCHED, metavar="HYP...")
+@click.option("--ref", "reference", type=FETCHED, required=True, help="The reference translations.")
 @click.option("--language", help="The target language, which chooses BLEU's tokeniser.")
 @click.option(
     "--bertscore",
@@ -40,7 +40,7 @@ def score(
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@click.argument("model", type=FETCHED)
 @click.option("--format", "file_format", type=click.Choice(["transformers", "ctranslate2"]), required=True)
 @click.option("--out", type=PATH, required=True, help="A new folder.")
 def export(model: Path, file_format: str, out: Path) -> None:

@@ -7,14 +7,16 @@ from statistics import fmean
 from typing import Literal
 
 from ..spaces.errors import SettingError
-from ..spaces.nested import Settings
+from ..spaces.nested import Settings, nest
 from ..spaces.space import Space
 from ..stages.events import StageError
+from ..stages.methods import can_average
 from ..stages.plans import Plan
 from ..stages.records import Record
 from ..stages.stage import Stage, graph
 from .workspace import Workspace
 
+_SCALE = ("model", "parent_budget", "child_budget")
 Build = Callable[[Sequence[Stage]], None]
 
 
@@ -28,19 +30,33 @@ class Contender:
     """The run that made it a finalist. Its luck doesn't count towards the mean."""
 
 
-def finalists(workspace: Workspace, trials: Iterable[tuple[Record, Plan]]) -> list[Contender]:
+def best_trials(workspace: Workspace, trials: Iterable[tuple[Record, Plan]]) -> list[tuple[Record, Plan]]:
     complete = [(record, plan) for record, plan in trials if record.state == "complete"]
     complete.sort(key=lambda trial: -trial[0].valid[workspace.metric])
-    return [
+    return complete[: workspace.file.search.finalists]
+
+
+def finalists(workspace: Workspace, trials: Iterable[tuple[Record, Plan]]) -> list[Contender]:
+    best = best_trials(workspace, trials)
+    found = [
         Contender(record.name, "recipe", _over_fresh_seeds(workspace, plan.settings), plan)
-        for record, plan in complete[: workspace.file.search.finalists]
+        for record, plan in best
     ]
+    # Their average costs no training, since each one's reruns are there.
+    alike = [(record, plan) for record, plan in best if can_average(best[0][1].model, plan.model)]
+    if len(alike) > 1:
+        first, *others = (plan.settings for _, plan in alike)
+        settings = first | {"average_with": [nest(each) for each in others]}
+        name = f"the average of trials {', '.join(str(record.number) for record, _ in alike)}"
+        found.append(Contender(name, "recipe", _over_fresh_seeds(workspace, settings)))
+    return found
 
 
-def baselines(workspace: Workspace, space: Space) -> list[Contender]:
-    """They get the training blocks that the trials got."""
+def baselines(workspace: Workspace, space: Space, best: Plan | None = None) -> list[Contender]:
+    """They get the training blocks that the trials got, and the best one's model and budgets."""
     of_the_recipe = {name: value for name, value in space.fixed.items() if "_training." in name}
-    training = workspace.study.training | of_the_recipe
+    scale = {name: value for name, value in (best.settings if best else {}).items() if name in _SCALE}
+    training = workspace.study.training | of_the_recipe | scale
     recipes: dict[str, Settings] = {"scratch": {"method": "scratch"}}
     wanted = workspace.file.search.baselines
     if workspace.file.parents and set(wanted) - {"scratch"}:

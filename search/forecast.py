@@ -7,7 +7,7 @@ Before any trial, the ranking and the amount of data stand in. All spreads are i
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import log, log1p
+from math import log, log1p, log2
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.special import ndtr
 
 from ..spaces.distributions import Axis, Point, Range
 from ..spaces.recipe import Recipe, lineage_name
+from ..spaces.study import SIZES
 from .ranking import Ranked
 
 Floats = NDArray[np.float64]
@@ -38,8 +39,19 @@ class Trend:
 _MERIT_OF_LAST_ROUND = Trend(2.0, 1.5)
 _MERIT_OF_ANY_ROUND = Trend(2.0, 1.5)
 _LOG_PAIRS = Trend(1.0, 1.0)
-_LOG_BUDGET = Trend(1.5, 1.0)
-_TRENDS = (_MERIT_OF_LAST_ROUND, _MERIT_OF_ANY_ROUND, _LOG_PAIRS, _LOG_BUDGET)
+_LOG_PARENT_BUDGET = Trend(1.5, 1.0)
+_LOG_CHILD_BUDGET = Trend(1.2, 1.0)
+_DOUBLED_WIDTH = Trend(3.5, 2.0)
+_BACK_TRANSLATION = Trend(3.0, 2.0)
+_TRENDS = (
+    _MERIT_OF_LAST_ROUND,
+    _MERIT_OF_ANY_ROUND,
+    _LOG_PAIRS,
+    _LOG_PARENT_BUDGET,
+    _LOG_CHILD_BUDGET,
+    _DOUBLED_WIDTH,
+    _BACK_TRANSLATION,
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,9 @@ class Forecast:
             *merits,
             log1p(sum(self._parents[parent].pairs for parent in anywhere) / 1000),
             log(recipe.parent_budget),
+            log(recipe.child_budget),
+            log2(SIZES[recipe.model or "tiny"].width / SIZES["tiny"].width),
+            recipe.back_translation,
             *(parent in anywhere for parent in self._parents),
             *((parent in last) / max(len(last), 1) for parent in self._parents),
         ]

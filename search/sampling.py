@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from math import exp, log
+from itertools import chain, islice, product
+from math import exp, inf, log
 from random import Random
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..spaces.nested import Settings
 from ..spaces.space import Space
 from ..stages.cost import flops
 from ..stages.plans import Plan
+from ..stages.stage import Stage, graph
 from ..stages.store import Store
 from .forecast import Forecast, Option
 from .neighbours import lineage_points
@@ -25,9 +26,11 @@ from .ranking import Ranked
 _PROPOSALS = 4
 _SHORTLIST = 24
 _PROMISING_LINEAGES = 4
+_MOST_PLANNED = 120
 _RANDOM_TRIES = 100
 _MOST_IN_FORECAST = 150
 _COST_EXPONENT = 0.5
+_SCALES = ("model", "parent_budget", "child_budget", "back_translation")
 _UNPROMISING_BELOW = 0.1
 SCOUTING = {"parent_budget": 0.25}
 """What a trial adds to its settings to try a lineage cheaply."""
@@ -55,8 +58,8 @@ class Candidate:
         return Option(self.point, self.plan.recipe)
 
 
-def cost_in(store: Store) -> Callable[[Plan], float]:
-    return lambda plan: 1 + sum(map(flops, store.missing([plan.model])))
+def cost_in(store: Store) -> Callable[[Stage], float]:
+    return lambda goal: sum(map(flops, store.missing([goal])))
 
 
 def suggest(trial: optuna.Trial, name: str, axis: Axis) -> Any:
@@ -76,9 +79,9 @@ class Sampler:
         *,
         ranking: Sequence[Ranked],
         plan: Callable[[Settings], Plan],
-        cost: Callable[[Plan], float],
+        cost: Callable[[Stage], float],
     ) -> None:
-        """`cost` is of what a plan still lacks, in any unit."""
+        """`cost` is of all that the store lacks of a stage and its upstream."""
         self._space, self._kind, self._plan, self._cost = space, kind, plan, cost
         self._ranked = [each.name for each in ranking]
         self._forecast = Forecast(ranking, space.axes())
@@ -89,9 +92,9 @@ class Sampler:
         self._running: dict[str, tuple[Candidate, optuna.Trial]] = {}
         self._tried: list[tuple[Candidate, float]] = []
 
-    def ask(self) -> Candidate | None:
-        """None once the space is used up."""
-        if self._kind == "tpe" and (best := self._best_value()):
+    def ask(self, affordable: float = inf) -> Candidate | None:
+        """None once the space is used up. With TPE, a trial costs no more than is affordable, if it can."""
+        if self._kind == "tpe" and (best := self._best_value(affordable)):
             self.start(best)
             return best
         if self._kind == "grid":
@@ -164,7 +167,7 @@ class Sampler:
 
     def _proposals(self) -> Iterator[Point]:
         if not self._taken:
-            yield self._space.defaults()
+            yield self._space.first_guess()
             return
         others = self._space.searched.keys() - {"lineage"}
         for _ in range(_PROPOSALS if others else 1):
@@ -175,7 +178,7 @@ class Sampler:
         if others and self._tried:
             yield max(self._tried, key=lambda tried: tried[1])[0].point
 
-    def _best_value(self) -> Candidate | None:
+    def _best_value(self, affordable: float) -> Candidate | None:
         best_first = sorted(self._tried, key=lambda tried: -tried[1])[:_MOST_IN_FORECAST]
         running = [candidate for candidate, _ in self._running.values()]
         lineages: list[Point] = [{}]
@@ -183,20 +186,56 @@ class Sampler:
             seen = dict.fromkeys(each.plan.recipe.lineage for each in [c for c, _ in best_first] + running)
             lineages += lineage_points(among, self._ranked, list(seen)[:_PROMISING_LINEAGES])
         drawn = [self._complete(proposal | lineage) for proposal in self._proposals() for lineage in lineages]
-        gains, chances = self._forecast(
-            [Option(point, self._space.recipe(settings)) for point, settings in drawn],
-            [(candidate.option, score) for candidate, score in best_first],
-            [candidate.option for candidate in running],
-        )
+
+        def ranked(options: Sequence[tuple[Point, Settings]]) -> list[tuple[Point, Settings, float, float]]:
+            gains, chances = self._forecast(
+                [Option(point, self._space.recipe(settings)) for point, settings in options],
+                [(candidate.option, score) for candidate, score in best_first],
+                [candidate.option for candidate in running],
+            )
+            return [(*options[at], gains[at], chances[at]) for at in np.argsort(-gains, kind="stable")]
+
+        likeliest = ranked(drawn)
+        if affordable < inf and (rescaled := self._rescaled(likeliest[0][0])):
+            likeliest = ranked(
+                [*rescaled, *(each[:2] for each in likeliest[: _MOST_PLANNED - len(rescaled)])]
+            )
         # Planning is the slow part, so only the likeliest are planned and costed.
-        planned = ((Candidate(drawn[at][0], self._plan(drawn[at][1])), at) for at in np.argsort(-gains))
-        shortlist = list(islice(((each, at) for each, at in planned if self._is_new(each)), _SHORTLIST))
-        if not shortlist:
-            return None
-        chosen, at = max(
-            shortlist, key=lambda each: gains[each[1]] / self._cost(each[0].plan) ** _COST_EXPONENT
+        planned = (
+            (Candidate(point, self._plan(settings)), gain, chance)
+            for point, settings, gain, chance in likeliest
         )
-        return self._scouted(chosen) if chances[at] < _UNPROMISING_BELOW else chosen
+        shortlist, cheapest = [], None
+        for candidate, gain, chance in islice(
+            (each for each in planned if self._is_new(each[0])), _MOST_PLANNED
+        ):
+            cost = 1 + self._cost(candidate.plan.model)
+            if cost <= affordable:
+                # Under a time limit, the first trial is the best that fits, whatever it costs.
+                value = gain / cost**_COST_EXPONENT if self._taken or affordable == inf else gain
+                shortlist.append((not self._would_wait(candidate), value, chance, candidate))
+            elif not cheapest or cost < cheapest[0]:
+                cheapest = cost, candidate
+            if len(shortlist) == _SHORTLIST:
+                break
+        if not shortlist:
+            return cheapest and cheapest[1]
+        _, _, chance, chosen = max(shortlist, key=lambda each: each[:2])
+        return self._scouted(chosen) if chance < _UNPROMISING_BELOW else chosen
+
+    def _rescaled(self, point: Point) -> list[tuple[Point, Settings]]:
+        """The point at every size of model and length of training that the space offers."""
+        scales = {name: among.extremes() for name, among in self._space.searched.items() if name in _SCALES}
+        combinations = product(*scales.values()) if scales else ()
+        return [self._complete(point | dict(zip(scales, values, strict=True))) for values in combinations]
+
+    def _would_wait(self, candidate: Candidate) -> bool:
+        """Whether every training that it lacks is one that running trials lack too, or comes after one."""
+        theirs = {stage for each, _ in self._running.values() for stage in each.plan.main_stages}
+        lacking = {
+            stage for stage in candidate.plan.main_stages if theirs and flops(stage) and self._cost(stage)
+        }
+        return bool(lacking) and all((lacking & theirs).intersection(graph([stage])) for stage in lacking)
 
     def _scouted(self, candidate: Candidate) -> Candidate:
         """The same recipe on cheaper parents, if that saves most of its cost and hasn't been tried."""
@@ -206,7 +245,9 @@ class Sampler:
         tried = [each for each, _ in (*self._tried, *self._running.values())]
         known = any(each.plan.recipe.lineage == scout.plan.recipe.lineage for each in tried)
         worth_it = (
-            self._is_new(scout) and not known and self._cost(scout.plan) < self._cost(candidate.plan) / 2
+            self._is_new(scout)
+            and not known
+            and self._cost(scout.plan.model) < self._cost(candidate.plan.model) / 2
         )
         return scout if worth_it else candidate
 

@@ -5,7 +5,7 @@ from .errors import KeyPath, SettingError
 from .recipe import CHILD, Recipe
 from .section import suggestion
 from .space import Space
-from .study import StudyFile
+from .study import SIZES, StudyFile
 
 
 def check_languages(file: StudyFile) -> None:
@@ -61,7 +61,7 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
             refuse("method", f"`{recipe.method}` needs parents that translate into {file.target}. Use `tm`.")
         if recipe.transliterate or any(m.transliterate for members in recipe.lineage for m in members):
             refuse("transliterate", "it changes source text, and these parents share their source already.")
-    model = file.model
+    model = SIZES[recipe.model] if recipe.model else file.model
     is_pretrained = any(members[0].parent in file.pretrained_parents for members in recipe.lineage)
     if not is_pretrained and (recipe.freeze_depth or 0) > model.decoder_layers:
         refuse("freeze_depth", f"the decoder has {model.decoder_layers} layers: freeze at most that many.")

@@ -33,6 +33,7 @@ Pick = Callable[[str, Axis], Any]
 
 
 _Ends = tuple[float, float]
+_Number = StrictInt | float
 _WholeEnds = tuple[StrictInt, StrictInt]
 
 
@@ -42,6 +43,7 @@ class Interval(Section):
     float: _Ends | None = None
     int: _WholeEnds | None = None
     log: bool = False
+    first: _Number | None = None
 
     @model_validator(mode="after")
     def _check_ends(self) -> Self:
@@ -52,6 +54,8 @@ class Interval(Section):
             raise ValueError(f"the range runs backwards: write [{high}, {low}].")
         if self.log and low <= 0:
             raise ValueError("a log scale needs a lower end above 0. To try 0 too, use `choice`.")
+        if self.first is not None and not low <= self.first <= high:
+            raise ValueError(f"`first` must lie in the range, from {low} to {high}.")
         return self
 
     def extremes(self) -> list[Any]:
@@ -72,6 +76,13 @@ class Choice(Section):
     """`{choice: [0, 1, 10]}`."""
 
     choice: Annotated[list[Any], Field(min_length=1)]
+    first: Any = None
+
+    @model_validator(mode="after")
+    def _check_first(self) -> Self:
+        if self.first is not None and self.first not in self.choice:
+            raise ValueError("`first` must be one of the choices.")
+        return self
 
     def extremes(self) -> list[Any]:
         return self.choice

@@ -47,7 +47,9 @@ class Recipe(Section):
     # Settings are sampled in this order, so each stands after those that decide whether it applies.
     method: Literal["scratch", "tl", "tm", "consist", "tsft"] = "tm"
     lineage: Lineage = ()
+    model: Literal["tiny", "small", "base"] | None = None
     parent_budget: PositiveFloat = 1.0
+    child_budget: PositiveFloat = 1.0
     transliterate: bool = False
     collapse_repeats: bool = False
     tied_embeddings: bool = False

@@ -5,7 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .distributions import Axis, Distribution, Pick, Point, Range, is_distribution, parse_distribution
+from .distributions import (
+    Axis,
+    Distribution,
+    Orderings,
+    Pick,
+    Point,
+    Range,
+    is_distribution,
+    parse_distribution,
+)
 from .errors import KeyPath, SettingError
 from .nested import Settings, nest
 from .recipe import Recipe
@@ -62,12 +71,13 @@ class Space:
     def settings_at(self, point: Point) -> Settings:
         return self.draw(lambda name, _: point[name])
 
-    def defaults(self) -> Point:
-        """The recipe's default on each axis that holds it."""
-        recipe = Recipe()
-        values = {name: recipe.value(name) for name in self.searched if name != "lineage"}
-        axes = self.axes()
-        return {name: value for name, value in values.items() if value in axes[name]}
+    def first_guess(self) -> Point:
+        """Each setting's `first`, or else the recipe's default, on each axis that holds it."""
+        recipe, axes, point = Recipe(), self.axes(), {}
+        for name, among in self.searched.items():
+            if not isinstance(among, Orderings) and (name != "lineage" or among.first is not None):
+                point |= among.locate(name, recipe.value(name) if among.first is None else among.first)
+        return {name: value for name, value in point.items() if value in axes[name]}
 
     def locate(self, settings: Settings) -> Point | None:
         """The point whose searched settings are these, if the space has one."""

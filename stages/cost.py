@@ -5,8 +5,8 @@ from .kinds import EncoderDistillation, LanguageModelling, OutputDivergence, Sel
 from .stage import Stage
 
 _USUAL_PIECES = 4000
-FLOPS_A_CORE = 2e11
-"""What training sustains on the CPU of docs/performance.md, to give a cost in minutes."""
+FLOPS_A_CORE, FLOPS_A_GPU = 2e11, 5e13
+"""What training a small model sustains on the hardware of docs/performance.md, to give a cost in minutes."""
 
 
 def target_tokens(stage: Training) -> int:

@@ -33,10 +33,11 @@ def schedule_for(
         # Another batch size changes the number of steps, not how much text is seen.
         steps = ceil(defaults["max_steps"] * defaults["batch_tokens"] / settings["batch_tokens"])
         settings["max_steps"] = None if "max_epochs" in given else steps
-    if is_parent and recipe.uses("parent_budget"):
+    budget = "parent_budget" if is_parent else "child_budget"
+    if recipe.uses(budget):
         for name, rounded in (("max_steps", ceil), ("warmup_steps", ceil), ("max_epochs", float)):
             if settings.get(name):
-                settings[name] = rounded(settings[name] * recipe.parent_budget)
+                settings[name] = rounded(settings[name] * recipe.value(budget))
     return Schedule(**settings)
 
 

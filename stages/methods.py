@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..spaces.errors import SettingError
 from ..spaces.recipe import Recipe
-from ..spaces.study import Decoding
+from ..spaces.study import SIZES, Decoding
 from .blocks import translation, transliterated
 from .child import Child
 from .kinds import EncoderDistillation, Frozen, Pairs, Scores, Start, Training
@@ -18,7 +18,8 @@ _BACK_TRANSLATED_LINES_PER_PAIR = 15
 
 def plan(task: Task, recipe: Recipe, child_seed: int | None = None) -> Training:
     """`child_seed` reruns the child's stages on the same parents."""
-    child = Child(task, recipe, task.seed if child_seed is None else child_seed)
+    sized = replace(task, size=SIZES[recipe.model]) if recipe.model else task
+    child = Child(sized, recipe, task.seed if child_seed is None else child_seed)
     wanted = recipe.uses("back_translation") and recipe.back_translation
     model = _train(child, _back_translated(child, recipe.back_translation_rounds) if wanted else None)
     return _average(model, [plan(task, other, child_seed) for other in recipe.average_with])
@@ -131,6 +132,7 @@ def _reverse_recipe(task: Task, recipe: Recipe) -> Recipe:
         "lineage": lineage,
         "language_models": "none",
         "ewc_strength": 0.0,
+        "child_budget": 1.0,
         "replay": recipe.reverse_replay,
         "subword_dropout": 0.0,
         "self_consistency": 0.0,

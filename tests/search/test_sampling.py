@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from math import inf
 
 import pytest
 import toy
@@ -11,6 +12,7 @@ from forebear.search.sampling import Sampler
 from forebear.spaces.space import Space
 from forebear.stages.cost import flops
 from forebear.stages.plans import Plan
+from forebear.stages.stage import graph
 
 NAMES = [f"p{n}" for n in range(20)]
 
@@ -36,7 +38,7 @@ def run(task, recipe, kind, trials, score, seed=0):
         seed,
         ranking=[Ranked(name, 1000, 0.2 - 0.002 * rank) for rank, name in enumerate(NAMES)],
         plan=lambda settings: Plan.of(task, settings),
-        cost=lambda plan: 1 + sum(flops(stage) for stage in plan.main_stages if stage not in stored),
+        cost=lambda goal: sum(flops(stage) for stage in graph([goal]) if stage not in stored),
     )
     while len(tried) < trials and (candidate := sampler.ask()):
         stored.update(candidate.plan.main_stages)
@@ -68,6 +70,41 @@ def test_the_search_starts_from_the_ranking_and_the_papers_settings(task):
     recipe = {"method": "tsft", "lineage": {"orderings": NAMES[::-1]}, "temperature": {"float": [0.5, 3]}}
     (first,) = run(task, recipe, "tpe", 1, lambda recipe: 0)[1]
     assert (first.recipe.name, first.recipe.temperature) == ("p0 · tsft", 2)
+
+
+def test_a_second_trial_does_not_wait_for_the_first_ones_parent(task):
+    sampler, _ = run(
+        task, {"lineage": {"orderings": NAMES[:3]}, "replay": {"float": [0, 0.5]}}, "tpe", 0, None
+    )
+    assert {sampler.ask().plan.recipe.lineage[0][0].parent for _ in range(3)} == set(NAMES[:3])
+
+
+def test_the_first_trial_is_the_largest_that_the_time_allows(task):
+    recipe = {
+        "lineage": ["p0"],
+        "model": {"choice": ["tiny", "small"], "first": "tiny"},
+        "parent_budget": {"choice": [0.1, 1, 2]},
+        "replay": {"float": [0, 0.9], "first": 0.3},
+    }
+
+    def first(affordable):
+        found = run(task, recipe, "tpe", 0, None)[0].ask(affordable).plan.recipe
+        return found.model, found.parent_budget, found.replay
+
+    assert first(inf) == ("tiny", 1, 0.3)
+    assert first(1e20) == ("small", 2, 0.3)
+    assert first(7e13) == ("tiny", 1, 0.3)
+    assert first(1) == ("tiny", 0.1, 0.3)
+
+
+def test_a_pretrained_start_is_searched_beside_the_rounds():
+    lineages = {"orderings": ["a", "b"], "starts": ["big"], "max_rounds": 1}
+    for joint in (False, True):
+        space = Space.parse({"lineage": lineages | {"joint": joint}})
+        found = [space.settings_at(point) for point in space.points()]
+        names = {space.recipe(settings).name.removesuffix(" · tm") for settings in found}
+        assert names == {"a", "b", "big", "big>a", "big>b"} | ({"a+b", "big>a+b"} if joint else set())
+        assert all(space.settings_at(space.locate(settings)) == settings for settings in found)
 
 
 def test_it_learns_which_parent_is_good_last_and_which_is_useless(task):

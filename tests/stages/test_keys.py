@@ -47,6 +47,8 @@ CHANGES = [
     ({"lineage": ["far", {"parent": "aunt", "max_pairs": 100}]}, LATER | REVERSE),
     ({"parent_training.dropout": 0.4}, EVERYTHING),
     ({"parent_budget": 0.5}, EVERYTHING),
+    ({"model": "tiny"}, EVERYTHING),
+    ({"child_budget": 2}, STEP1),
     ({"parent_training.workers": 2, "child_training.workers": 4}, set()),
     ({"consist_weight": 1, "oversampling": 0, "collapse_repeats": True}, set()),
     ({"language_models": "both", "language_model_depth": 1, "language_model_weight": 2}, set()),
