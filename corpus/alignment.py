@@ -15,7 +15,7 @@ _WINDOW = 20
 _TIGHTEST_SPREAD = 0.04
 # Costs are negative log-likelihoods. One free translation must not count for much.
 _MOST_COST = 4.0
-_SWITCH_COST = 14.0
+_SWITCH_COST = 10.0
 _HANDICAP = 0.2
 _LEAST_CORRELATION = 0.6
 _PAIRS_TO_JUDGE = 200
