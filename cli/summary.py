@@ -99,7 +99,7 @@ def show_preview(study: "Study", preview: "Preview") -> None:
             [
                 rank,
                 each.name,
-                f"{each.pairs:,}",
+                "pretrained" if each.pretrained else f"{each.pairs:,}",
                 f"{each.overlap:.1%}",
                 *([f"{latin[each.name]:.1%}"] if latin else []),
             ]
