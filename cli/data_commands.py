@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .options import PATH, SET, STORE, STUDY
+from .options import FETCHED, PATH, SET, STORE, STUDY
 
 
 @click.command()
@@ -29,7 +29,7 @@ def check(
 
 
 @click.command()
-@click.argument("path", type=PATH)
+@click.argument("path", type=FETCHED)
 @click.option("--source", required=True, metavar="LANGUAGE", help="The language to translate from.")
 @click.option("--target", required=True, metavar="LANGUAGE", help="The language to translate into.")
 @click.option(

@@ -42,6 +42,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 
 def show_result(result: Mapping[str, Any], out: Path, *, tracked_here: bool) -> None:
+    from ..spaces.locations import address
+
     console = _console()
     header, rows, caption = main_table(result)
     samples = (sample.values() for sample in result["samples"][:_SAMPLES])
@@ -49,10 +51,12 @@ def show_result(result: Mapping[str, Any], out: Path, *, tracked_here: bool) -> 
     console.print(_table(header, rows))
     console.print(caption, style="dim")
     console.print(f"\n{result['verdict']}\n", style="bold")
-    console.print(f"Report:     {out / 'report.html'}")
-    console.print(f"Translate:  forebear translate {shlex.quote(str(out / result['best']['model']))} < FILE")
+    console.print(f"Report:     {address(out / 'report.html')}")
+    console.print(
+        f"Translate:  forebear translate {shlex.quote(address(out / result['best']['model']))} < FILE"
+    )
     if tracked_here:
-        console.print(f"Compare:    forebear ui {shlex.quote(str(out))}")
+        console.print(f"Compare:    forebear ui {shlex.quote(address(out))}")
 
 
 def show_scores(systems: Sequence[Mapping[str, Any]], *, as_json: bool) -> None:

@@ -10,12 +10,15 @@ import regex
 
 from ..corpus.faults import Fault, find_faults
 from ..spaces.loading import Study, located_in
+from ..spaces.locations import address, is_remote, relocated, settled
+from ..spaces.study import StudyFile
+from ..stages.bucket_store import open_store
 from ..stages.corpora import Located
+from ..stages.fetching import local_copy, local_data
 from ..stages.ingest import write_dropped
 from ..stages.plans import Plan
 from ..stages.prepare import Prepared, prepare
 from ..stages.stage import Stage
-from ..stages.store import Store
 from .observer import Observer
 from .ranking import Ranked, rank_parents
 from .sampling import Sampler, cost_in
@@ -41,12 +44,15 @@ def preview(
     dropped_file: Path | None = None,
 ) -> Preview:
     """`out` and the store say what is done already. Nothing is written to `out` itself."""
-    with tempfile.TemporaryDirectory() as folder, located_in(study.path):
+    with tempfile.TemporaryDirectory() as folder, located_in(study.path), local_data(study.file) as file:
         scratch = Path(folder)
-        if out and (out / "vocabulary").is_dir():
-            shutil.copytree(out / "vocabulary", scratch / "vocabulary")
-        store = Store(store_folder or (out if out and (out / "store").is_dir() else scratch) / "store")
-        prepared = prepare(study.file, store, scratch, observer.note, observer.stage)
+        if out:
+            with local_copy(out := settled(out, "--out"), "vocabulary") as copy:
+                if (copy / "vocabulary").is_dir():
+                    shutil.copytree(copy / "vocabulary", scratch / "vocabulary")
+        own = out if out and (is_remote(out) or (out / "store").is_dir()) else scratch
+        store = open_store(settled(store_folder, "--store") if store_folder else own / "store")
+        prepared = prepare(file, store, scratch, observer.note, observer.stage)
         if dropped_file:
             write_dropped(prepared.cleaning, dropped_file)
         task, seed = prepared.task, study.file.child_seed
@@ -73,8 +79,28 @@ def preview(
             {each.name: each.overlap for each in latin},
             plans,
             stored,
-            _faults(Located.of(study.file)),
+            _named_as_written(_faults(Located.of(file)), file, study.file),
         )
+
+
+def _named_as_written(faults: list[Fault], local: StudyFile, written: StudyFile) -> list[Fault]:
+    """The local copies of a bucket's files are gone by the time that the user reads this."""
+    for copy, place in zip(_places(local), _places(written), strict=True):
+        if is_remote(place):
+            folders = f"{copy.parent}/", f"{address(place.parent)}/"
+            faults = [fault._replace(message=fault.message.replace(*folders)) for fault in faults]
+    return faults
+
+
+def _places(file: StudyFile) -> list[Path]:
+    found: list[Path] = []
+
+    def keep(place: Path) -> Path:
+        found.append(place)
+        return place
+
+    relocated(file, keep)
+    return found
 
 
 def _faults(located: Located) -> list[Fault]:
