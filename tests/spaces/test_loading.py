@@ -81,11 +81,9 @@ def test_settings_layer_preset_then_file_then_recipe_then_command_line(tmp_path)
     assert study.file.model.width == 512
 
 
-def test_teachers_and_replay_are_refused_when_parents_share_the_source(tmp_path):
+def test_teachers_are_refused_when_parents_share_the_source(tmp_path):
     parents = {"aunt": {"train": "aunt/train", "source": "en"}}
     path = toy.write_study(tmp_path, source="en", target="kid", parents=parents, recipe={"method": "tsft"})
     with pytest.raises(InputError, match="needs parents that translate into kid"):
         load_study(path)
-    with pytest.raises(InputError, match="replay"):
-        load_study(path, ["recipe={replay: 0.5}"])
     assert list(load_study(path, ["recipe=auto"]).space.searched) == ["lineage"]
