@@ -92,6 +92,10 @@ class Dispatcher:
                 self._fail(homeless[0], StageError(f"{homeless[0].label}: {reason}", homeless[0].key))
             self._advance()
 
+    async def outlive(self) -> None:
+        """The caller hears nothing until the dispatcher has died."""
+        await asyncio.Event().wait()
+
     async def request(self, ticket: str, goals: Sequence[Stage]) -> None:
         self._mailboxes[ticket] = _Mailbox()
         try:

@@ -9,36 +9,47 @@ from ..stages.events import StageError
 from ..stages.scratch import scratch_folder
 from .capacity import Need
 from .placement import on_node
+from .warden import start_warden
 from .workers import Job
 
 _SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "30"}
 
 
 class Launcher:
+    def __init__(self) -> None:
+        self._mark: dict[str, float] = {}
+
     async def run(self, job: Job, need: Need) -> StageError | None:
+        self._mark = self._mark or start_warden(job.dispatcher)
         launch: Any = ray.remote(**on_node(), max_calls=1, max_retries=0)(_run_with_ray_train)
-        failure: StageError | None = await launch.remote(job, need)
+        failure: StageError | None = await launch.remote(job, need.workers, need.share.resources | self._mark)
         return failure
 
 
-def _run_with_ray_train(job: Job, need: Need) -> StageError | None:
+def _run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> StageError | None:
     """Ray Train retries nothing: by the next try, the stage may be unwanted or the cluster smaller."""
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
     from ray import train
     from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
     from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
     from ray.train.v2.api.config import FailureConfig
     from torch import distributed
 
-    on_gpus = bool(need.share.gpus)
+    class Trainer(TorchTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            """The warden does the cleaner's work. A cleaner that was still starting would itself be left."""
+            callbacks = super()._create_default_callbacks()
+            return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
+
     with scratch_folder() as scratch:
-        trainer = TorchTrainer(
+        trainer = Trainer(
             _on_each_rank,
             train_loop_config={"job": job},
             torch_config=TorchConfig(backend=None if distributed.is_nccl_available() else "gloo"),
             scaling_config=train.ScalingConfig(
-                num_workers=need.workers, use_gpu=on_gpus, resources_per_worker=need.share.resources
+                num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
             ),
             run_config=train.RunConfig(
                 name=scratch.name,

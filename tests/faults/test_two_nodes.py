@@ -49,7 +49,7 @@ class TestOneCluster:
     @pytest.fixture
     def folder(self, cluster, tmp_path):
         yield cluster.shared / tmp_path.name
-        lab.until(lambda: not cluster.leaks(), 90, 2)
+        cluster.check_that_nothing_is_left()
 
     def test_a_submitted_search_on_s3_with_an_mlflow_server(self, cluster, s3, tmp_path):
         toy.write_study(cluster.laptop)
@@ -92,7 +92,7 @@ class TestOneCluster:
         ours += [path.read_bytes() for path in cluster.root.glob("node*/ray/session_2*/logs/worker-*")]
         for secret in ("mlflow-password", lab.S3["AWS_SECRET_ACCESS_KEY"], lab.S3["AWS_ACCESS_KEY_ID"]):
             assert not [line for text in ours for line in text.splitlines() if secret.encode() in line]
-        lab.until(lambda: not cluster.leaks(), 90, 2)
+        cluster.check_that_nothing_is_left()
 
     @pytest.mark.parametrize(
         ("arguments", "message"),

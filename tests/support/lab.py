@@ -229,7 +229,14 @@ class Cluster:
 
     def leaks(self):
         actors = [each["class_name"] for each in self.listed("actors") if each["state"] != "DEAD"]
+        # Ray Train keeps one of these for the whole cluster, and it reserves nothing.
+        actors = [name for name in actors if name != "_AutoscalingCoordinatorActor"]
         return actors + [each for each in self.listed("placement_groups") if each["state"] != "REMOVED"]
+
+    def check_that_nothing_is_left(self):
+        with suppress(AssertionError):
+            until(lambda: not self.leaks(), 30, 2)
+        assert not (left := self.leaks()), left
 
 
 @contextmanager
