@@ -16,7 +16,7 @@ from ..stages.stage import Stage
 from ..stages.store import Store
 from .board import Board
 from .capacity import Capacity, Need, living_nodes
-from .launch import Launcher
+from .launch import launch
 from .pool import Pool
 from .workers import Job
 
@@ -65,7 +65,7 @@ class Dispatcher:
         self._store, self._capacity, self._precision = store, capacity, precision
         self._board = Board(store.missing, capacity.size, lambda stage: self._capacity.need(stage).size)
         self._mailboxes: dict[Hashable, _Mailbox] = {EVERYTHING: _Mailbox()}
-        self._pool, self._launcher = Pool(), Launcher()
+        self._pool = Pool()
         self._running: dict[str, _Running] = {}
         self._attempts: dict[str, _Attempts] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -91,10 +91,6 @@ class Dispatcher:
                 reason = f"for {_MINUTES_WITHOUT_NODES} minutes, no living node could run it."
                 self._fail(homeless[0], StageError(f"{homeless[0].label}: {reason}", homeless[0].key))
             self._advance()
-
-    async def outlive(self) -> None:
-        """The caller hears nothing until the dispatcher has died."""
-        await asyncio.Event().wait()
 
     async def request(self, ticket: str, goals: Sequence[Stage]) -> None:
         self._mailboxes[ticket] = _Mailbox()
@@ -205,7 +201,7 @@ class Dispatcher:
 
     async def _on_group(self, job: Job, need: Need) -> StageError | None:
         self._pool.dismiss_spares()
-        return await self._launcher.run(job, need)
+        return await launch(job, need)
 
     def _fail(self, stage: Stage, failure: StageError) -> None:
         self._tell(stage, "failed")

@@ -9,21 +9,19 @@ from ..stages.events import StageError
 from ..stages.scratch import scratch_folder
 from .capacity import Need
 from .placement import on_node
-from .warden import start_warden
+from .warden import new_mark, start_warden
 from .workers import Job
 
 _SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "30"}
 
 
-class Launcher:
-    def __init__(self) -> None:
-        self._mark: dict[str, float] = {}
-
-    async def run(self, job: Job, need: Need) -> StageError | None:
-        self._mark = self._mark or start_warden(job.dispatcher)
-        launch: Any = ray.remote(**on_node(), max_calls=1, max_retries=0)(_run_with_ray_train)
-        failure: StageError | None = await launch.remote(job, need.workers, need.share.resources | self._mark)
-        return failure
+async def launch(job: Job, need: Need) -> StageError | None:
+    task: Any = ray.remote(**on_node(), max_calls=1, max_retries=0)(_run_with_ray_train)
+    mark = new_mark()
+    launched = task.remote(job, need.workers, need.share.resources | mark)
+    start_warden(launched, mark)
+    failure: StageError | None = await launched
+    return failure
 
 
 def _run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> StageError | None:

@@ -1,6 +1,8 @@
 """Searches that are long, or whose trials are pruned with their workers."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import lab
 import psutil
@@ -9,7 +11,7 @@ import ray
 import toy
 
 from forebear.cluster.session import ray_session
-from forebear.search import Observer, clean, search
+from forebear.search import Observer, clean, search, train
 from forebear.search import trials as trials_module
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -30,6 +32,24 @@ def test_a_pruned_trial_frees_its_workers_and_the_next_starts(tmp_path, monkeypa
     assert [trial["state"] for trial in result["trials"]] == ["pruned", "complete"]
     lab.until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
     assert not list(tmp_path.glob("out/store/checkpoints/*"))
+
+
+def test_a_launch_that_dies_while_its_workers_start_is_made_again(tmp_path):
+    def kill_the_controller_once_it_has_reserved():
+        groups = ray.util.placement_group_table
+        lab.until(lambda: any(g["state"] == "CREATED" and len(g["bundles"]) == 2 for g in groups().values()))
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if "TrainController" in " ".join(process.cmdline()):
+                    process.kill()
+                    return True
+
+    study = toy.write_study(tmp_path, parent_training={"max_steps": 4, "workers": 2})
+    with ThreadPoolExecutor(1) as pool:
+        killed = pool.submit(kill_the_controller_once_it_has_reserved)
+        assert train(study, tmp_path / "out")["stages"]["trained"] == 2
+    assert killed.result()
+    lab.until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
 
 
 def test_memory_time_and_disk_stay_flat_over_500_trials(tmp_path):
