@@ -43,6 +43,7 @@ def test_a_launch_that_dies_while_its_workers_start_is_made_again(tmp_path):
                 if "TrainController" in " ".join(process.cmdline()):
                     process.kill()
                     return True
+        return False
 
     study = toy.write_study(tmp_path, parent_training={"max_steps": 4, "workers": 2})
     with ThreadPoolExecutor(1) as pool:
