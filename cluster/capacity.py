@@ -10,12 +10,14 @@ import ray
 
 from ..spaces.errors import InputError
 from ..stages.cost import target_tokens
-from ..stages.kinds import Training
+from ..stages.kinds import Network, Training
 from ..stages.stage import Stage
 
 # Below these, the launch and the all-reduce would cost more than further GPUs save.
 _TOKENS_WORTH_A_LAUNCH = 100_000_000
 _BATCH_TOKENS_A_GPU = 4096
+# A narrow model leaves a GPU idle between its kernels, and while its validations are scored.
+_NARROW, _NARROW_MODELS_A_GPU = 256, 3
 _RAYS_PARTS_OF_A_GPU = 10_000
 
 
@@ -60,31 +62,35 @@ def living_nodes() -> dict[str, Share]:
 @dataclass(frozen=True)
 class Capacity:
     nodes: Mapping[str, Share]
-    usual: Share
-    """For a one-worker training that asks for nothing."""
+    stages_per_gpu: int | None
     light: Share
-    """For the stages between the trainings. It is one of theirs, so that they can use the same workers."""
+    """For the stages that load no model. It is some training's too, so that they can use the same workers."""
 
     @classmethod
     def checked(
-        cls, nodes: Mapping[str, Share], stages_per_gpu: int, trainings: Iterable[Training]
+        cls, nodes: Mapping[str, Share], stages_per_gpu: int | None, trainings: Iterable[Training]
     ) -> "Capacity":
         """Refuses a training that these nodes could never run."""
         on_gpus = any(node.gpus for node in nodes.values())
-        usual = Share(0, Fraction(1, stages_per_gpu)) if on_gpus else Share(1)
-        capacity = cls(nodes, usual, usual)
-        if not capacity.room_for(usual):
+        least = Share(0, Fraction(1, stages_per_gpu or _NARROW_MODELS_A_GPU)) if on_gpus else Share(1)
+        capacity = cls(nodes, stages_per_gpu, least)
+        if not capacity.room_for(least):
             raise InputError("The Ray cluster has no CPUs and no GPUs. Start its workers first.")
         shares = set()
         for stage in trainings:
             capacity._check(stage)
             if (need := capacity.need(stage)).workers == 1:
                 shares.add(need.share)
-        return replace(capacity, light=min(shares, key=lambda share: (share.size, share), default=usual))
+        return replace(capacity, light=min(shares, key=lambda share: (share.size, share), default=least))
+
+    @property
+    def on_gpus(self) -> bool:
+        """As it was at the start: if the GPUs' nodes die, their stages wait, and don't crawl on a CPU."""
+        return bool(self.light.gpus)
 
     @property
     def size(self) -> Fraction:
-        return Fraction(sum(node.gpus if self.usual.gpus else node.cores for node in self.nodes.values()))
+        return Fraction(sum(node.gpus if self.on_gpus else node.cores for node in self.nodes.values()))
 
     def room_for(self, share: Share) -> int:
         return sum(map(share.fits_in, self.nodes.values()))
@@ -97,24 +103,28 @@ class Capacity:
     def need(self, stage: Stage) -> Need:
         """After a node's death, a stage goes on with the workers that fit: its batches stay the same."""
         if not isinstance(stage, Training):
-            return Need(1, self.light)
+            model = next((each for each in (stage, *stage.upstream) if isinstance(each, Network)), None)
+            return Need(1, self._share(model, 1) if model else self.light)
         workers = self._wanted_workers(stage)
         workers = max(1, min(workers, self.room_for(self._share(stage, workers))))
         return Need(workers, self._share(stage, workers))
 
     def _wanted_workers(self, stage: Training) -> int:
         schedule = stage.schedule
-        if self.usual.gpus and not schedule.gpu_share and target_tokens(stage) > _TOKENS_WORTH_A_LAUNCH:
+        if self.on_gpus and not schedule.gpu_share and target_tokens(stage) > _TOKENS_WORTH_A_LAUNCH:
             return schedule.workers or max(1, schedule.batch_tokens // _BATCH_TOKENS_A_GPU)
         return schedule.workers or 1
 
-    def _share(self, stage: Training, workers: int) -> Share:
+    def _share(self, stage: Network, workers: int) -> Share:
         """Several workers get a whole GPU each, as NCCL requires, or an even share of all the cores."""
-        cores, gpu_share = stage.schedule.cores, stage.schedule.gpu_share
-        if self.usual.gpus:
-            # Rounded up to what divides a GPU evenly, since the remainder could hold nothing.
-            alone = Fraction(1, floor(1.001 / gpu_share)) if gpu_share else self.usual.gpus
-            return Share(cores or 0, Fraction(1) if workers > 1 else alone)
+        schedule = stage.schedule if isinstance(stage, Training) else None
+        cores = schedule.cores if schedule else None
+        if self.on_gpus:
+            sharing = self.stages_per_gpu or (_NARROW_MODELS_A_GPU if stage.size.width <= _NARROW else 1)
+            if schedule and schedule.gpu_share:
+                # Rounded up to what divides a GPU evenly, since the remainder could hold nothing.
+                sharing = floor(1.001 / schedule.gpu_share)
+            return Share(cores or 0, Fraction(1, sharing if workers == 1 else 1))
         if cores or workers == 1:
             return Share(cores or 1)
         counts = [node.cores for node in self.nodes.values() if node.cores] or [1]
@@ -122,7 +132,7 @@ class Capacity:
 
     def _check(self, stage: Training) -> None:
         schedule = stage.schedule
-        if schedule.gpu_share and not self.usual.gpus:
+        if schedule.gpu_share and not self.on_gpus:
             raise InputError(f"{stage.label} has a `gpu_share`, and the cluster has no GPU. Remove the key.")
         workers = schedule.workers or 1
         share = self._share(stage, workers)

@@ -65,7 +65,7 @@ def dispatching(
 
     `trainings` are the kinds that it will be asked for, and `marker` is a file that the store has.
     """
-    capacity = Capacity.checked(living_nodes(), file.stages_per_gpu, trainings)
+    capacity = Capacity.checked(living_nodes(), file.resources.stages_per_gpu, trainings)
     _check_that_nodes_see(store, marker)
     # Beside the driver, so that it outlives every other node.
     actor: Any = ray.remote(Dispatcher).options(**on_node(), max_concurrency=_MOST_CALLERS)

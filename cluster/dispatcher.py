@@ -23,8 +23,9 @@ from .workers import Job
 EVERYTHING = "everything"
 """The ticket that hears of every stage, and is never done."""
 _POLL_SECONDS = 1.0
-# Tune ends a trial without notice, so a ticket that nobody polls lapses.
-_LEASE_SECONDS = 60.0
+# Tune ends a trial without notice, so a ticket that nobody polls lapses. That is counted in rounds of
+# upkeep, because while the dispatcher checks a large stage's files, nobody can poll.
+_LEASE_ROUNDS = 30
 _ATTEMPTS = 3
 _UPKEEP_SECONDS = 2.0
 _MINUTES_WITHOUT_NODES = 10
@@ -41,7 +42,7 @@ class News:
 class _Mailbox:
     news: News = field(default_factory=News)
     filled: asyncio.Event = field(default_factory=asyncio.Event)
-    polled: float = field(default_factory=time.monotonic)
+    rounds_unpolled: int = 0
 
 
 @dataclass
@@ -82,7 +83,8 @@ class Dispatcher:
             if self._placing_a_group:
                 self._pool.dismiss_spares()
             for ticket, mailbox in list(self._mailboxes.items()):
-                if ticket != EVERYTHING and time.monotonic() - mailbox.polled > _LEASE_SECONDS:
+                mailbox.rounds_unpolled += 1
+                if ticket != EVERYTHING and mailbox.rounds_unpolled > _LEASE_ROUNDS:
                     await self.release(ticket)
             homeless = [stage for stage in self._board.wanted() if not self._capacity.at_once(stage)]
             if not homeless:
@@ -103,7 +105,7 @@ class Dispatcher:
     async def poll(self, ticket: str, wait: bool = True) -> News:
         if not (mailbox := self._mailboxes.get(ticket)):
             return News(done=True, failure=CancelledError())
-        mailbox.polled = time.monotonic()
+        mailbox.rounds_unpolled = 0
         with suppress(TimeoutError):
             await asyncio.wait_for(mailbox.filled.wait(), _POLL_SECONDS if wait else 0)
         mailbox.filled.clear()

@@ -29,10 +29,11 @@ def _run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> 
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
     from ray import train
-    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.torch import TorchConfig
     from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
     from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
-    from ray.train.v2.api.config import FailureConfig
+    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.v2.torch.torch_trainer import TorchTrainer
     from torch import distributed
 
     class Trainer(TorchTrainer):
@@ -46,10 +47,10 @@ def _run_with_ray_train(job: Job, workers: int, resources: dict[str, float]) -> 
             _on_each_rank,
             train_loop_config={"job": job},
             torch_config=TorchConfig(backend=None if distributed.is_nccl_available() else "gloo"),
-            scaling_config=train.ScalingConfig(
+            scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
             ),
-            run_config=train.RunConfig(
+            run_config=RunConfig(
                 name=scratch.name,
                 storage_path=str(scratch),
                 failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),

@@ -14,9 +14,14 @@ class Budget:
     seconds: float | None
     interrupted: bool = False
 
+    def left(self, share: float = 1.0) -> float | None:
+        """The seconds that remain of this share of the limit, if there is one."""
+        return (
+            None if self.seconds is None else max(0, self.started + share * self.seconds - time.monotonic())
+        )
+
     def spent(self, share: float = 1.0) -> bool:
-        late = self.seconds is not None and time.monotonic() - self.started > share * self.seconds
-        return self.interrupted or late
+        return self.interrupted or self.left(share) == 0
 
     @contextmanager
     def cancelling(self, when: Callable[[], bool], cancel: Callable[[], None]) -> Iterator[None]:

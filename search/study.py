@@ -111,7 +111,7 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
 
     settings = workspace.file.search
     budget = Budget(workspace.started, settings.time)
-    trials = Trials(workspace, space, budget)
+    trials = Trials(workspace, space, budget, float(builder.capacity.light.gpus))
     if trials.wants_more:
         runner = TrialRunner(workspace.task, workspace.store, builder, workspace.file.child_seed)
         at_once = max(builder.capacity.at_once(workspace.plan(each).model) for each in space.extremes())
@@ -122,7 +122,7 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
         raise trials.fault
 
     contenders = finalists(workspace, trials.finished)
-    contenders += baselines(workspace, space) if contenders else []
+    contenders += baselines(workspace, space, contenders[0].trial) if contenders else []
     # Seed by seed, so that if time runs out the contenders have had equal turns.
     runs = sorted((plan for each in contenders for plan in each.runs), key=lambda plan: plan.model.seed)
     runs = [each.trial for each in contenders if each.trial] + runs
@@ -131,6 +131,8 @@ def _search(workspace: Workspace, space: Space, builder: "RayBuilder") -> Result
         with budget.cancelling(budget.spent, builder.cancel_all), suppress(CancelledError):
             for failure in set(build_runs(runs, builder.build).values()):
                 workspace.note(f"A run is left out of the means: {failure}")
+    # Again, for a pruned trial whose stage had not yet stopped.
+    trials.retention.free(runs)
     if budget.spent() and workspace.store.missing(plan.goal for plan in runs):
         workspace.note(
             "The study was stopped before all reruns and baselines were done. The same command adds them."

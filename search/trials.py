@@ -1,17 +1,21 @@
 """The trials of a search: which to start, which to stop, and their records. Ray Tune drives it."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..spaces.distributions import label
+from ..spaces.errors import InputError
 from ..spaces.nested import Settings
 from ..spaces.space import Space
 from ..stages.events import StageError
 from ..stages.plans import Plan
 from ..stages.records import Record
 from .budget import Budget
-from .contest import finalists
+from .contest import best_trials
+from .pace import affordable_flops
 from .pruning import is_hopeless
 from .retention import Retention
 from .sampling import SCOUTING, Candidate, Sampler, cost_in
@@ -31,8 +35,9 @@ class _Running:
 
 
 class Trials:
-    def __init__(self, workspace: Workspace, space: Space, budget: Budget) -> None:
-        self._workspace, self._space, self._budget = workspace, space, budget
+    def __init__(self, workspace: Workspace, space: Space, budget: Budget, gpus: float) -> None:
+        """`gpus` is the share of one that a training usually gets."""
+        self._workspace, self._space, self._budget, self._gpus = workspace, space, budget, gpus
         self._settings = search = workspace.file.search
         self._most = search.trials or (None if search.time else _DEFAULT_TRIALS)
         self.sampler = Sampler(
@@ -46,7 +51,7 @@ class Trials:
         )
         self.finished: list[tuple[Record, Plan]] = []
         self.retention = Retention(workspace, space)
-        self.fault: StageError | None = None
+        self.fault: Exception | None = None
         self._running: dict[str, _Running] = {}
         self._used_up = False
         self._resume()
@@ -64,7 +69,11 @@ class Trials:
     def start(self, trial_id: str) -> Settings | None:
         if not self.wants_more:
             return None
-        if candidate := self.sampler.ask():
+        complete = [plan for record, plan in self.finished if record.state == "complete"]
+        seconds = self._budget.left(_SHARE_FOR_TRIALS)
+        if candidate := self.sampler.ask(
+            affordable_flops(seconds, complete, self._workspace.store, self._gpus)
+        ):
             self._running[trial_id] = _Running(candidate)
             return candidate.plan.settings
         self._used_up = True
@@ -103,7 +112,15 @@ class Trials:
             # It gets no record, so the next invocation can run it.
             self.sampler.tell(self._running.pop(trial_id).candidate, "cancelled", None)
             if isinstance(failure, StageError):
-                self.fault = failure
+                self.fault = self.fault or failure
+
+    @contextmanager
+    def stopping_on_storage_errors(self) -> Iterator[None]:
+        """Raised inside Tune, a full disk would reach the user as Tune's traceback."""
+        try:
+            yield
+        except (OSError, InputError) as error:
+            self.fault = self.fault or error
 
     def is_running(self, trial_id: str) -> bool:
         return trial_id in self._running
@@ -122,7 +139,7 @@ class Trials:
         self._free_disk()
 
     def _free_disk(self) -> None:
-        best = (each.trial for each in finalists(self._workspace, self.finished) if each.trial)
+        best = (plan for _, plan in best_trials(self._workspace, self.finished))
         self.retention.free([*best, *(each.candidate.plan for each in self._running.values())])
 
     def _count(self, record: Record, candidate: Candidate) -> None:

@@ -155,7 +155,9 @@ class _Searcher(_Unsaved, Searcher):
         self._trials = trials
 
     def suggest(self, trial_id: str) -> Any:
-        settings = self._trials.start(trial_id)
+        settings = None
+        with self._trials.stopping_on_storage_errors():
+            settings = self._trials.start(trial_id)
         return Searcher.FINISHED if settings is None else {"settings": settings}
 
     def on_trial_complete(
@@ -171,8 +173,12 @@ class _Scheduler(_Unsaved, FIFOScheduler):
         self._trials = trials
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        if not self._trials.is_running(trial.trial_id):
-            return self.STOP
+        with self._trials.stopping_on_storage_errors():
+            if self._trials.is_running(trial.trial_id):
+                return self._decide(trial, result)
+        return self.STOP
+
+    def _decide(self, trial: Any, result: dict[str, Any]) -> str:
         if "failure" in result:
             self._trials.ended(trial.trial_id, result["failure"])
             return self.CONTINUE

@@ -71,12 +71,11 @@ def remove(place: Path) -> None:
 @contextmanager
 def _client(place: Path) -> Iterator[tuple[Any, str]]:
     """An error gives only its code: the server's and the library's messages may quote keys."""
-    from botocore.exceptions import BotoCoreError, ClientError
     from s3fs import S3FileSystem
 
     try:
         yield S3FileSystem(use_listings_cache=False), "/".join(place.parts[1:])
-    except (OSError, BotoCoreError, ClientError) as error:
+    except Exception as error:
         response = getattr(error.__cause__ or error, "response", None)
         if response is None and isinstance(error, OSError):
             raise

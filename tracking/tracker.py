@@ -36,7 +36,6 @@ class Tracker:
         # Only the type: the message may quote an address with a password in it.
         self._failure: str | None = None
         self._thread = threading.Thread(target=self._send_all, daemon=True)
-        self._thread.start()
 
     def log(self, run: Run) -> None:
         self._enqueue(run.identity, partial(self._write, run))
@@ -46,6 +45,8 @@ class Tracker:
         self._enqueue(run.identity, partial(self._withdraw, run))
 
     def close(self) -> None:
+        if not self._thread.ident:
+            return
         with self._changed:
             self._closing = True
             self._enqueue("", self._remove_half_written)
@@ -61,6 +62,8 @@ class Tracker:
         with self._changed:
             self._unsent[name] = send
             self._changed.notify()
+            if not self._thread.ident:
+                self._thread.start()
 
     def _send_all(self) -> None:
         """What fails goes to the back, so a run that MLflow will never take doesn't hold up the others."""

@@ -6,6 +6,8 @@ import toy
 
 from forebear.cluster.capacity import Capacity, Share
 from forebear.spaces.errors import InputError
+from forebear.spaces.study import SIZES, Decoding
+from forebear.stages.blocks import translation
 from forebear.stages.plans import Plan
 
 LARGE = {"max_steps": 100_000, "batch_tokens": 16384}
@@ -24,7 +26,7 @@ def stage(tmp_path_factory):
 
 
 def cluster(nodes, cores, gpus, *trainings):
-    return Capacity.checked({str(n): Share(cores, Fraction(gpus)) for n in range(nodes)}, 3, trainings)
+    return Capacity.checked({str(n): Share(cores, Fraction(gpus)) for n in range(nodes)}, None, trainings)
 
 
 def test_a_parent_takes_eight_gpus_over_two_nodes_and_children_a_quarter_each(stage):
@@ -40,6 +42,13 @@ def test_shares_divide_a_gpu_evenly(stage, share, each_gpu):
     capacity = cluster(1, 16, 2)
     assert capacity.at_once(stage(gpu_share=share)) == 2 * each_gpu
     assert capacity.need(stage(gpu_share=share)).share.resources["GPU"] * each_gpu <= 1
+
+
+def test_a_wide_model_has_a_gpu_to_itself_and_so_has_what_loads_it(stage):
+    narrow, wide = stage(), replace(stage(), size=SIZES["base"])
+    capacity = cluster(1, 16, 2, narrow, wide)
+    decoding = [translation(model.valid[0].source, Decoding(), model) for model in (narrow, wide)]
+    assert [capacity.at_once(each) for each in (narrow, wide, *decoding)] == [6, 2, 6, 2]
 
 
 def test_only_a_large_stage_gets_several_gpus_unasked(stage):

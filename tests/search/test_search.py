@@ -1,5 +1,6 @@
 """Searches from Python, on one private Ray cluster."""
 
+import errno
 import os
 import signal
 from contextlib import suppress
@@ -15,6 +16,7 @@ from ray.tune.schedulers import ASHAScheduler
 from forebear.cluster.session import ray_session
 from forebear.search import InputError, Observer, clean, load_study, search, tunable
 from forebear.search import trials as trials_module
+from forebear.stages import records
 from forebear.stages.events import StageError
 from forebear.tracking.database import database_uri, open_client
 
@@ -69,6 +71,7 @@ def test_only_the_best_children_keep_their_weights_and_cleaning_breaks_no_result
     )
 
 
+@pytest.mark.slow
 def test_an_input_that_is_damaged_after_planning_is_rebuilt(tmp_path):
     trained = []
 
@@ -123,6 +126,16 @@ def test_a_fault_that_is_not_the_recipes_stops_the_study(tmp_path):
     with pytest.raises(StageError, match="FileNotFoundError"):
         search(toy.write_study(tmp_path, recipe=SWEEP), tmp_path / "out", observer=Saboteur())
     assert not (tmp_path / "out" / "trials").exists()
+
+
+@pytest.mark.slow
+def test_a_record_that_cannot_be_written_stops_the_study_with_the_reason(tmp_path, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(records, "write_json", no_room)
+    with pytest.raises(OSError, match="No space left"):
+        search(toy.write_study(tmp_path, recipe=SWEEP), tmp_path / "out")
 
 
 def test_ctrl_c_leaves_the_best_model_so_far(tmp_path):

@@ -98,6 +98,14 @@ def s3_server(folder):
         S3FileSystem.clear_instance_cache()
         s3 = S3FileSystem(use_listings_cache=False)
         s3.mkdir("bucket")
+        s3.pipe_file("bucket/ready", bytes(100_000))
+
+        # For its first seconds, the server takes objects and can't give them back.
+        def serves():
+            with suppress(Exception):
+                return s3.cat_file("bucket/ready")
+
+        until(serves)
         yield s3
 
 
