@@ -1,13 +1,16 @@
-"""Progress on standard error: bars in a terminal, plain lines anywhere else."""
+"""Progress on standard error: a leaderboard and bars in a terminal, plain lines anywhere else."""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
+from rich import box
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
 
 from ..search import Observer
 from ..stages.events import StageEvent
@@ -15,6 +18,7 @@ from ..stages.records import Record
 from ..tracking.tables import METRIC_NAMES
 
 _SECONDS_BETWEEN_LINES = 30
+_LEADERS = 5
 
 
 @contextmanager
@@ -26,19 +30,28 @@ def showing_progress(metric: str) -> Iterator[Observer]:
         TaskProgressColumn(),
         TimeRemainingColumn(),
     )
-    bars = Progress(
+    bars = _Board(
         *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
     )
     with bars:
         yield _Display(bars, metric)
 
 
+class _Board(Progress):
+    leaders: Table | None = None
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield from [self.leaders] if self.leaders else []
+        yield from super().get_renderables()
+
+
 class _Display(Observer):
-    def __init__(self, bars: Progress, metric: str) -> None:
+    def __init__(self, bars: _Board, metric: str) -> None:
         self._bars, self._metric = bars, metric
         self._tasks: dict[str, TaskID] = {}
         self._last_line: dict[str, float] = {}
-        self._best = float("-inf")
+        self._leaders: list[Record] = []
+        self._trials = 0
         self._lock = threading.Lock()
 
     def note(self, message: str) -> None:
@@ -48,12 +61,27 @@ class _Display(Observer):
         outcome = f"{record.state}: {record.reason}"
         if record.state == "complete":
             scores = ", ".join(f"{METRIC_NAMES[name]} {value:.1f}" for name, value in record.valid.items())
-            outcome = scores + ", the best so far" * (self._score(record) > self._best)
+            is_best = not self._leaders or self._score(record) > self._score(self._leaders[0])
+            outcome = scores + ", the best so far" * is_best
         self.note(f"Trial {record.number} ({record.name}): {outcome}")
 
     def recalled(self, record: Record) -> None:
+        self._trials += 1
         if record.state == "complete":
-            self._best = max(self._best, self._score(record))
+            self._leaders = sorted([*self._leaders, record], key=self._score, reverse=True)[:_LEADERS]
+        if self._leaders:
+            metrics = self._leaders[0].valid
+            name = Column(
+                f"best of {self._trials} trials",
+                no_wrap=True,
+                max_width=self._bars.console.width - 16 * len(metrics),
+            )
+            table = Table("#", name, *map(METRIC_NAMES.__getitem__, metrics), box=box.SIMPLE_HEAD)
+            for each in self._leaders:
+                table.add_row(
+                    str(each.number), Text(each.name), *(f"{each.valid[metric]:.1f}" for metric in metrics)
+                )
+            self._bars.leaders = table
 
     def _score(self, record: Record) -> float:
         return record.valid.get(self._metric, record.valid["chrf"])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
@@ -81,7 +82,7 @@ class Subwords:
     def encode(self, lines: Sequence[str], *, dropout: float = 0.0, marked: bool = False) -> list[list[int]]:
         """Each line's ids, closed by END. With `dropout`, words are split at random."""
         escaped = [line.replace(WORD_START, _STAND_IN) for line in lines]
-        sampling = {}
+        sampling: dict[str, Any] = {}
         if dropout:
             sentencepiece.set_random_generator_seed(1)
             sampling = {"enable_sampling": True, "alpha": dropout, "num_threads": 1}

@@ -96,4 +96,5 @@ def _best_extensions(scores: Tensor, log_probabilities: Tensor, beam: int) -> tu
 
 def _in_blocks(values: Tensor, block: int) -> Tensor:
     """[..., block, blocks]. A CPU finds the maximum of neighbours fastest, and a GPU that of a column."""
-    return values.unflatten(-1, (block, -1)) if values.is_cuda else values.unflatten(-1, (-1, block)).mT
+    rest = values.shape[:-1]
+    return values.view(*rest, block, -1) if values.is_cuda else values.view(*rest, -1, block).mT

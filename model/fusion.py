@@ -3,7 +3,7 @@
 Weights' gradients are added straight to their float32 `.grad`. Nothing later in the backward pass waits
 for them, so they run on streams of their own, beside it.
 """
-# mypy: disable-error-code="untyped-decorator"
+# mypy: disable-error-code="untyped-decorator, no-untyped-call"
 
 from collections.abc import Iterator
 from contextlib import contextmanager

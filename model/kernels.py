@@ -35,7 +35,7 @@ thread = _ThreadState()
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, *, relu: bool = False) -> Tensor:
     if bias is not None and bias.grad is not None and torch.is_grad_enabled():
-        trained: Tensor = _TrainedLinear.apply(inputs, weight, bias, relu)
+        trained: Tensor = _TrainedLinear.apply(inputs, weight, bias, relu)  # type: ignore[no-untyped-call]
         return trained
     if _suits_onednn(weight) and not (
         torch.is_grad_enabled() and (inputs.requires_grad or weight.requires_grad)
@@ -45,7 +45,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, *, relu: bool = 
         product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, then, [], "")
         return product
     if relu and bias is not None and inputs.is_cuda and not torch.is_grad_enabled():
-        return torch._addmm_activation(bias, inputs.flatten(0, -2), weight.T).unflatten(0, inputs.shape[:-1])
+        return torch._addmm_activation(bias, inputs.flatten(0, -2), weight.T).view(*inputs.shape[:-1], -1)
     product = functional.linear(inputs, weight, bias)
     return product.relu() if relu else product
 

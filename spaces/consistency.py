@@ -76,6 +76,5 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
             has_text = language in file.monolingual or (file.corpus_parents and side == file.shared_side)
             if recipe.language_models in (side, "both") and not has_text:
                 refuse("language_models", f"add {language} text under `monolingual` to pre-train on.")
-    target_text = file.target in file.monolingual or (file.corpus_parents and file.shared_side == "target")
-    if recipe.back_translation and not target_text:
+    if recipe.back_translation and not file.has_target_text:
         refuse("back_translation", f"add {file.target} text under `monolingual` to translate back.")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .auto import auto_guess, auto_space
 from .errors import KeyPath, SettingError
 from .nested import Settings
 from .section import suggestion
@@ -48,18 +49,12 @@ def default_settings(file: StudyFile) -> Settings:
 
 
 def recipe_preset(name: str, file: StudyFile, at: KeyPath) -> Settings:
-    every, first = list(file.parents), list(file.parents)[:1]
+    every, first = file.corpus_parents, list(file.parents)[:1]
     tsft = {"method": "tsft", "lineage": first, **_TSFT_TRAINING}
     mrtl = {"method": "tm", "lineage": every, "transliterate": True}
-    auto = {
-        "method": "tm",
-        "lineage": {"orderings": every, "max_rounds": 2, "joint": True},
-        "vocabulary": "parent_like",
-        "new_rows": "composed",
-        "replay": {"choice": [0, 0.5, 0.75]} if file.shared_side == "target" else 0,
-    }
     presets: Mapping[str, Settings] = {
-        "auto": auto if every else _SCRATCH | {"child_training": {"dropout": {"float": [0.1, 0.4]}}},
+        "auto": auto_space(file),
+        "auto_guess": auto_guess(file),
         "tsft_paper": tsft,
         "tsft_grid": tsft | _TSFT_GRID,
         "mrtl_paper": mrtl,

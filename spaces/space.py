@@ -73,7 +73,8 @@ class Space:
 
     def first_guess(self) -> Point:
         """Each setting's `first`, or else the recipe's default, on each axis that holds it."""
-        recipe, axes, point = Recipe(), self.axes(), {}
+        recipe, axes = Recipe(), self.axes()
+        point: Point = {}
         for name, among in self.searched.items():
             if not isinstance(among, Orderings) and (name != "lineage" or among.first is not None):
                 point |= among.locate(name, recipe.value(name) if among.first is None else among.first)

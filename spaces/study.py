@@ -172,5 +172,10 @@ class StudyFile(Section):
         return "target" if same_target else "source"
 
     @property
+    def has_target_text(self) -> bool:
+        """Beyond the child's own, to translate back."""
+        return self.target in self.monolingual or (bool(self.corpus_parents) and self.shared_side == "target")
+
+    @property
     def child_language(self) -> str:
         return self.source if self.shared_side == "target" else self.target

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BytesIO
 from itertools import accumulate
+from textwrap import shorten
 from typing import Any
 
 from matplotlib import rc_context
@@ -12,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..spaces.distributions import label
-from .tables import METRIC_NAMES
+from .lineage_tree import best_by_lineage, draw_tree
+from .tables import METRIC_NAMES, is_winner
 
 Result = Mapping[str, Any]
 _NAMES = METRIC_NAMES | {"loss": "loss"}
@@ -53,18 +55,41 @@ def _valid(result: Result) -> str:
     return f"validation {_NAMES[result['metric']]}"
 
 
+def _standings(result: Result) -> Iterator[tuple[str, Figure]]:
+    rows = [*result["recipes"], *result["baselines"].values()]
+    figure, panels = _panels(2, 4.8, 0.9 + 0.3 * len(rows))
+    for axes, metric in zip(panels, ("bleu", "chrf"), strict=True):
+        for place, row in enumerate(rows):
+            colour = "C2" if is_winner(row, result) else "C0" if row["role"] == "recipe" else "0.5"
+            axes.errorbar(row["test"][metric], -place, xerr=row["interval"][metric], fmt="o", color=colour)
+        names = [shorten(row["name"], 44, placeholder=" …") * (metric == "bleu") for row in rows]
+        axes.set_yticks([-place for place in range(len(rows))], names)
+        axes.set(xlabel=f"test {_NAMES[metric]}", ylim=(0.4 - len(rows), 0.6))
+    yield "Each system's best seed on the test set, with its 95% interval", figure
+
+
+def _lineages(result: Result) -> Iterator[tuple[str, Figure]]:
+    scores = best_by_lineage(
+        (each for each in result["trials"] if result["metric"] in each["valid"]), result["metric"]
+    )
+    if len(scores) > 1:
+        yield "Lineages tried", draw_tree(scores, _valid(result))
+
+
 def _progress(result: Result) -> Iterator[tuple[str, Figure]]:
     trials = _complete(result)
     if "importance" in result and len(trials) > 1:
         figure, (axes,) = _panels(1, 7)
-        spent = accumulate(trial["seconds"] / 60 for trial in result["trials"])
+        spent = accumulate(
+            (trial.get("compute_seconds") or trial["seconds"]) / 60 for trial in result["trials"]
+        )
         minutes = [
             at for at, trial in zip(spent, result["trials"], strict=True) if trial["state"] == "complete"
         ]
         scores = [trial["valid"][result["metric"]] for trial in trials]
         axes.plot(minutes, scores, "o", alpha=0.5)
         axes.step(minutes, list(accumulate(scores, max)), where="post")
-        axes.set(xlabel="minutes, summed over trials", ylabel=_valid(result))
+        axes.set(xlabel="minutes of compute, summed over stages", ylabel=_valid(result))
         yield "Best score against compute", figure
 
 
@@ -114,7 +139,11 @@ def _learning_curves(result: Result) -> Iterator[tuple[str, Figure]]:
                 axes.plot(steps, values, ("-", "--", ":")[index // 10 % 3], marker=".")
             axes.set(xlabel="step of the last stage", ylabel=f"validation {_NAMES[measure]}")
         figure.legend(
-            panels[0].lines, [row["name"] for row in rows], loc="outside lower center", ncols=2, frameon=False
+            panels[0].lines,
+            [shorten(row["name"], 70, placeholder=" …") for row in rows],
+            loc="outside lower center",
+            ncols=2,
+            frameon=False,
         )
         yield "Learning curves and convergence", figure
 
@@ -131,6 +160,8 @@ def _projection(result: Result) -> Iterator[tuple[str, Figure]]:
 
 
 _DRAWINGS: Sequence[Callable[[Result], Iterator[tuple[str, Figure]]]] = (
+    _standings,
+    _lineages,
     _progress,
     _effects,
     _learning_curves,

@@ -11,7 +11,7 @@ def main_table(result: Mapping[str, Any]) -> tuple[list[str], list[list[str]], s
     best, metric = result["best"], result["metric"]
     rows = [*result["recipes"], *result["baselines"].values()]
     columns: dict[str, list[str]] = {
-        "system": [row["name"] + " (winner)" * (row.items() <= best.items()) for row in rows],
+        "system": [row["name"] + " (winner)" * is_winner(row, result) for row in rows],
         f"valid {METRIC_NAMES[metric]}": [f"{row['valid_mean']:.1f}" for row in rows],
     }
     for name in best["test"]:
@@ -29,6 +29,10 @@ def main_table(result: Mapping[str, Any]) -> tuple[list[str], list[list[str]], s
             "It uses each system's best seed on validation data. `p, seeds`: Welch's test over the seeds."
         )
     return list(filled), [list(cells) for cells in zip(*filled.values(), strict=True)], caption
+
+
+def is_winner(row: Mapping[str, Any], result: Mapping[str, Any]) -> bool:
+    return bool(row.items() <= result["best"].items())
 
 
 def _with_spread(row: Mapping[str, Any], metric: str) -> str:

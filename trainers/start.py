@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -40,7 +41,10 @@ def starting_model(stage: Training, bench: Workbench) -> Model:
 
 
 def _architecture(stage: Training, source: Subwords, target: Subwords, donor: Model | None) -> Architecture:
-    size = stage.size.model_dump() | {"source_pieces": len(source), "target_pieces": len(target)}
+    size: dict[str, Any] = stage.size.model_dump() | {
+        "source_pieces": len(source),
+        "target_pieces": len(target),
+    }
     if stage.language_model:
         size["decoder_layers" if stage.language_model == "source" else "encoder_layers"] = 0
     if donor is None:

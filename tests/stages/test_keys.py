@@ -134,7 +134,16 @@ PAPER_PARENTS = {
 COMPARISONS = ["tsft_methods", "tsft_table", "tsft_ablations", "ewc_table"]
 COMPARISONS += ["each_parent", "rounds", "transliteration"]
 COMPARISONS += ["mrtl_family", "mrtl_domain", "mrtl_size", "mrtl_table"]
-RECIPES = ["auto", "tsft_paper", "tsft_grid", "mrtl_paper", "mrtl_grid", "ewc_paper", "ewc_grid"]
+RECIPES = [
+    "auto",
+    "auto_guess",
+    "tsft_paper",
+    "tsft_grid",
+    "mrtl_paper",
+    "mrtl_grid",
+    "ewc_paper",
+    "ewc_grid",
+]
 
 
 @pytest.mark.parametrize("name", COMPARISONS + RECIPES)

@@ -33,6 +33,6 @@ def test_the_report_has_the_papers_plots_and_keeps_text_as_text(tmp_path):
         for tag, each in tags
         if tag == "img"
     }
-    assert set(images) == {"Score", "Learning", "t-SNE"}
+    assert set(images) == {"Each", "Score", "Learning", "t-SNE"}
     assert b"freeze_depth" in images["Score"]
     assert not any(b"<script" in image for image in images.values())

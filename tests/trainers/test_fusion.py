@@ -147,3 +147,28 @@ def test_new_settings_compile_nothing(monkeypatch):
     )
     assert run(0.3) != before
     assert not compiled
+
+
+@needs_gpu
+def test_a_gpu_that_runs_out_of_memory_accumulates_the_same_batch():
+    columns = {name: toy.sentences(512, name) for name in ("source", "target")}
+    batch = batch_of(columns, [4] * 128, 48)
+
+    def steps():
+        network = toy.network(width=256, heads=4, feed_forward=8192).to(DEVICE)
+        optimiser = Optimiser(network, torch.bfloat16, fused=True)
+        step = Step(optimiser, Objective([CrossEntropy(0.1)]), Ranks(), seed=1)
+        for number in range(4):
+            step.differentiate(number, batch)
+        return optimiser.gradient_and_loss.cpu(), step._lanes[0]._slices
+
+    whole, _ = steps()
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 800e6
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties().total_memory)
+    try:
+        sliced, slices = steps()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert slices > 1
+    assert (sliced - whole).norm() < 0.05 * whole.norm()

@@ -7,7 +7,14 @@ import toy
 from packed import batch_of, gradient_and_loss
 from reference import Reference
 
-from forebear.stages.kinds import CrossEntropy, EncoderDistillation, LanguageModelling, OutputDivergence
+from forebear.model.transformer import Rows
+from forebear.stages.kinds import (
+    CrossEntropy,
+    EncoderDistillation,
+    LanguageModelling,
+    OutputDivergence,
+    SelfConsistency,
+)
 from forebear.trainers import losses
 from forebear.trainers.objective import Objective
 
@@ -73,6 +80,21 @@ def test_loss_and_gradient(name, tied, dtype, tolerance, monkeypatch):
         ) * want.norm(), weight
     error = torch.cat([(gradient[weight] - want).flatten() for weight, want in wanted_gradient.items()])
     assert error.norm() <= tolerance * torch.cat([want.flatten() for want in wanted_gradient.values()]).norm()
+
+
+def test_self_consistency_pulls_each_dropout_pass_towards_the_other(monkeypatch):
+    """Two fixed sets of states stand in for the two passes."""
+    network, rows = toy.network(), Rows(*torch.from_numpy(BATCH.columns["target"]))
+    passes = torch.randn(
+        2, *rows.tokens.shape, 16, generator=torch.Generator().manual_seed(0)
+    ).requires_grad_()
+    monkeypatch.setattr(network, "decode", lambda *_: passes.flatten(0, 1))
+    loss = Objective([SelfConsistency(3.0)])(network, {"source": rows, "target": rows}, 0.1)
+
+    first, second = (passes[:, rows.segments > 0] @ network.target_embedding.T).softmax(-1)
+    wanted = 3 * 0.1 * (reference.kl(first.detach(), second) + reference.kl(second.detach(), first)) / 2
+    found, expected = ((each, *torch.autograd.grad(each, passes)) for each in (loss, wanted))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_certain_predictions_stay_finite():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import reference
 import torch
@@ -10,13 +11,17 @@ from reference import Reference
 from safetensors.torch import load_file
 
 from forebear.cluster.local import LocalBuilder
+from forebear.corpus.subwords import BEGIN
 from forebear.model import Translator
+from forebear.spaces.errors import InputError
 from forebear.stages.events import CancelledError, StageError
 from forebear.stages.plans import Plan
 from forebear.trainers import checkpoints, training
+from forebear.trainers.sentences import Sentences
 from forebear.trainers.start import starting_model, stiffness
 from forebear.trainers.workbench import Workbench
 
+PARENT = {"max_steps": 10, "batch_tokens": 256, "valid_every": 10}
 CHILD = {"max_steps": 20, "batch_tokens": 128, "valid_every": 20, "select_by": "loss"}
 
 
@@ -163,6 +168,20 @@ def test_shallow_language_models_start_and_hold_only_their_own_layers(lab):
         {"method": "scratch", "language_models": "both", "regulariser": "language_model"},
         {"method": "scratch", "language_models": "source", "ewc_strength": 0.1},
         {"method": "scratch", "back_translation": True, "tied_embeddings": True},
+        {
+            "lineage": ["far", "aunt"],
+            "round_replay": 0.3,
+            "inherit": "all",
+            "replay": 0.5,
+            "method": "consist",
+        },
+        {"method": "consist", "teacher": ["far"], "subword_dropout": 0.2, "self_consistency": 1},
+        {
+            "back_translation": True,
+            "back_translation_rounds": 2,
+            "reverse_replay": 0.5,
+            "back_translation_lines": 50,
+        },
     ],
     ids=str,
 )
@@ -170,6 +189,67 @@ def test_methods_combine_and_learn(lab, settings):
     build, bench = lab
     curve = bench.store.facts(build(**settings).model)["curve"]
     assert curve[-1]["loss"] < curve[0]["loss"]
+
+
+def test_embeddings_come_from_every_round_if_asked(lab):
+    build, bench = lab
+
+    def row_is_inherited(inherit):
+        stage = build(lineage=["aunt", "far"], inherit=inherit).model
+        child, first = starting_model(stage, bench), bench.model(stage.start.models[-1].start.models[0])
+        word = f"▁{toy.lexicon('kid')[0]}"
+        return torch.equal(
+            *(each.network.table("source")[each.source.pieces.index(word)] for each in (child, first))
+        )
+
+    assert (row_is_inherited("all"), row_is_inherited("last")) == (True, False)
+
+
+def test_sampled_subwords_spell_the_same_pairs_and_synthetic_ones_are_marked(lab):
+    build, bench = lab
+    stage = build(
+        subword_dropout=0.3, back_translation=True, back_translation_mark=True, back_translation_lines=50
+    ).model
+    subwords = bench.subwords(stage.source_vocabulary)
+
+    def ids(encoded):
+        sentences = Sentences.open(bench.store.folder(encoded))
+        return [each.tolist() for each in np.split(sentences.ids, sentences.starts[1:-1])]
+
+    plain, sampled, synthetic = stage.mixture
+    assert list(map(subwords.decode, ids(sampled.source))) == 16 * list(
+        map(subwords.decode, ids(plain.source))
+    )
+    assert ids(sampled.target) == 16 * ids(plain.target)
+    assert len(set(map(tuple, ids(sampled.source)))) > 8 * len(ids(plain.source))
+    assert [{each[0] == BEGIN for each in ids(part.source)} for part in stage.mixture] == [
+        {False},
+        {False},
+        {True},
+    ]
+    assert synthetic.share == plain.share + sampled.share
+
+
+def test_a_second_round_of_back_translation_learns_from_the_first_rounds_child(lab):
+    build, _ = lab
+    settings = {"back_translation": True, "back_translation_lines": 50, "reverse_replay": 0.5}
+    first, second = (build(**settings, back_translation_rounds=rounds).model for rounds in (1, 2))
+    (reverse,) = second.mixture[1].source.text.models
+    assert reverse.mixture[1].source.text.models == (first,)
+    assert [part.source.marked for part in reverse.mixture] == [False, False, True]
+
+
+def test_an_average_has_the_mean_of_its_recipes_weights(lab):
+    build, bench = lab
+    other = {"lineage": ["aunt"], "replay": 0.5, "parent_training": PARENT, "child_training": CHILD}
+    stage = build(average_with=[other]).model
+    first, second = (weights(bench, each) for each in stage.start.models)
+    assert not torch.equal(first["target_embedding"], second["target_embedding"])
+    torch.testing.assert_close(
+        dict(weights(bench, stage)), {name: (first[name] + second[name]) / 2 for name in first}
+    )
+    with pytest.raises(InputError, match="must share their parent"):
+        build(average_with=[other | {"lineage": ["far"]}])
 
 
 def test_a_transliterating_model_takes_the_original_script(lab):

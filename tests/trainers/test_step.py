@@ -30,6 +30,13 @@ def as_a_rank(rank, folder):
     def broken_on_one_rank(model, columns, per_token):
         return OBJECTIVE(model, columns, per_token) * (torch.nan if rank else 1)
 
+    if torch.cuda.is_available():
+        # Two ranks may share a GPU under gloo, which lets one GPU show that graphs and the all-reduce agree.
+        shared, alone = (
+            trained(1, device="cuda", steps=6, fused=True, ranks=each) for each in (ranks, Ranks())
+        )
+        assert float(shared.loss_sum) == pytest.approx(float(alone.loss_sum), rel=1e-3)
+
     optimiser = Optimiser(toy.network(), torch.float32)
     before = optimiser.weights.clone()
     Step(optimiser, broken_on_one_rank, ranks, seed=1)(1, UNEVEN, 0.1)
@@ -51,12 +58,12 @@ def test_two_workers_give_one_workers_gradient_and_take_one_decision(tmp_path, m
         assert (unchanged, skipped) == (True, 1)
 
 
-def trained(threads, objective=OBJECTIVE, device="cpu", steps=3, **options):
+def trained(threads, objective=OBJECTIVE, device="cpu", steps=3, ranks=None, **options):
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         optimiser = Optimiser(toy.network().to(device), torch.float32, **options)
-        step = Step(optimiser, objective, Ranks(), seed=1)
+        step = Step(optimiser, objective, ranks or Ranks(), seed=1)
         for number in range(1, steps + 1):
             step(number, UNEVEN, 0.01 / number)
     finally:
