@@ -52,10 +52,9 @@ def plain(folder):
         )
         run = tune.RunConfig(storage_path=str(folder / "tune"), verbose=0)
         results = tune.Tuner(ours.trainable, param_space=ours.space, tune_config=config, run_config=run).fit()
-        workers = [
-            each for each in psutil.Process().children(True) if "WarmWorker" in " ".join(each.cmdline())
-        ]
-        spent = sum(sum(each.cpu_times()[:2]) for each in workers)
+        # The last two figures are those of a process's children that have ended.
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        spent = sum(sum(each.cpu_times()[:4]) for each in processes)
         trials = [(ours.plan(result.config), result.metrics) for result in results]
 
     complete = [
@@ -74,7 +73,7 @@ def plain(folder):
         "whole pipelines": sum(core_seconds(store, stages) for stages in pipelines) + pruned,
         "ideal": core_seconds(store, distinct) + pruned,
         "stored before": core_seconds(store, [stage for stage in distinct if stage.key in before]),
-        "workers spent": spent,
+        "all processes spent": spent,
     }
     (folder / "plain.json").write_text(json.dumps(found))
     click.echo(json.dumps(found, indent=1))

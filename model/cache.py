@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from . import kernels
+from . import kernels, products
 from .architecture import NO_DROPOUT
 from .transformer import KeysAndValues, Rows, Transformer
 
@@ -87,7 +87,7 @@ class CachedDecoder:
         bias = kernels.attention_bias(ancestors, residual.states.dtype)
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
             residual = layer.forward(residual, bias, NO_DROPOUT, source, self._source_bias, history)
-        return kernels.linear(model.decoder.output(residual), model.projection, self._output_bias)
+        return products.linear(model.decoder.output(residual), model.projection, self._output_bias)
 
     def compact(self, compaction: Compaction) -> None:
         self._sources = [(compaction(key), compaction(value)) for key, value in self._sources]

@@ -14,10 +14,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import kernels
+from . import products
 from .fused_attention import ShortAttention, fits
 from .fused_norm import AddAndNorm
 from .hardware import side_stream
+from .this_thread import thread
 
 _ROWS, _COLUMNS = 128, 64
 
@@ -32,11 +33,11 @@ class Fusion:
     @contextmanager
     def in_force(self) -> Iterator[None]:
         """Around one forward and backward pass."""
-        kernels.thread.fusion, self._masks = self, 0
+        thread.fusion, self._masks = self, 0
         try:
             yield
         finally:
-            kernels.thread.fusion = None
+            thread.fusion = None
             while self._streams:
                 torch.cuda.current_stream().wait_stream(self._streams.pop())
             self._in_use.clear()
@@ -46,7 +47,7 @@ class Fusion:
         # Once freed, their memory could be used again before the other streams have read it.
         self._in_use += (inputs, upstream)
         with self._aside("weights"):
-            kernels.add_product(weight, upstream.T, inputs)
+            products.add_product(weight, upstream.T, inputs)
         with self._aside("biases"):
             grid = (triton.cdiv(len(upstream), _ROWS), triton.cdiv(len(bias), _COLUMNS))
             _add_column_sums[grid](bias, upstream, len(upstream), len(bias), _ROWS, _COLUMNS)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..corpus.subwords import PAD
-from . import kernels
+from . import kernels, products
 from .architecture import NO_DROPOUT, Architecture, Dropouts
 from .hardware import decoding_dtype
 
@@ -51,7 +51,7 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, inputs: Tensor, *, relu: bool = False) -> Tensor:
-        return kernels.linear(inputs, self.weight, self.bias, relu=relu)
+        return products.linear(inputs, self.weight, self.bias, relu=relu)
 
 
 class Norm(nn.Module):
@@ -184,9 +184,9 @@ class Transformer(nn.Module):
         )
         for module in copy.modules():
             if isinstance(module, Linear):
-                module.weight = nn.Parameter(kernels.packed(module.weight), requires_grad=False)
+                module.weight = nn.Parameter(products.packed(module.weight), requires_grad=False)
         table, spare = copy.target_embedding.detach(), -self.shape.target_pieces % PIECE_BLOCK
-        copy._decoding_projection = kernels.packed(
+        copy._decoding_projection = products.packed(
             functional.pad(table, (0, 0, 0, spare)) if spare else table
         )
         return copy
@@ -212,7 +212,7 @@ class Transformer(nn.Module):
         if side == "target" and shape.starts_from_pad:
             tokens = tokens.masked_fill(positions == 0, PAD)
         states = torch.add(
-            functional.embedding(positions, waves), kernels.embedding(tokens, table), alpha=scale
+            functional.embedding(positions, waves), products.embedding(tokens, table), alpha=scale
         )
         return Residual(kernels.dropout(states, rate))
 

@@ -139,13 +139,6 @@ class StudyFile(Section):
     child_seed: Whole | None = None
 
     @property
-    def stages_per_gpu(self) -> int:
-        """A narrow model leaves a GPU idle between its kernels and while its validations are scored."""
-        return self.resources.stages_per_gpu or (
-            3 if self.model.width <= 256 and not self.pretrained_parents else 1
-        )
-
-    @property
     def title(self) -> str:
         return self.name or f"{self.source}-{self.target}"
 

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..model import kernels
+from ..model import products
 
 _BLOCK = 2048
 
@@ -30,9 +30,9 @@ def pull(gradient: Tensor, weights: Tensor, origin: Tensor, stiffness: Tensor) -
 
 
 def _outputs(logits: Tensor) -> tuple[Tensor, Tensor, tuple[int, int, int]]:
-    """The logits' rows are padded as `kernels.aligned_rows` pads them, so whole vectors can be read."""
+    """The logits' rows are padded as `products.aligned_rows` pads them, so whole vectors can be read."""
     losses = logits.new_empty(len(logits), dtype=torch.float32)
-    return losses, kernels.aligned_rows(logits, logits.shape[1]), (logits.shape[1], logits.stride(0), _BLOCK)
+    return losses, products.aligned_rows(logits, logits.shape[1]), (logits.shape[1], logits.stride(0), _BLOCK)
 
 
 @triton.jit

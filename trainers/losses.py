@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..model import kernels
+from ..model import products
 
 Criterion = Callable[[Tensor, slice], tuple[Tensor, Tensor]]
 """The logits of a slice of the positions, to each position's loss and its gradient by those logits."""
@@ -107,17 +107,17 @@ class _ProjectedLoss(torch.autograd.Function):
         for start in range(0, len(states), at_once):
             positions = slice(start, start + at_once)
             losses[positions], gradient = criterion(
-                kernels.project(states[positions], table, bias), positions
+                products.project(states[positions], table, bias), positions
             )
             if not context.needs_input_grad[0]:
                 continue
             # The weights go on the narrow side of each product, not on the vocabulary-wide gradient.
             scale = weights[positions, None].to(states.dtype)
             scaled = states[positions] * scale
-            for span in kernels.aligned_spans(len(table)):
+            for span in products.aligned_spans(len(table)):
                 by_states[positions].addcmul_(gradient[:, span] @ table[span], scale)
                 if table.grad is not None:
-                    kernels.add_product(table.grad[span], gradient[:, span].T, scaled)
+                    products.add_product(table.grad[span], gradient[:, span].T, scaled)
             if bias is not None and bias.grad is not None:
                 bias.grad += (scale.T @ gradient).squeeze(0)
         return losses.dot(weights)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..model import kernels
+from ..model import products
 from ..model.architecture import NO_DROPOUT, Dropouts
+from ..model.this_thread import thread
 from ..model.transformer import Rows, Transformer
 from ..stages.kinds import (
     CrossEntropy,
@@ -97,15 +98,15 @@ class Objective:
 
 
 def _next_word(text: Rows, smoothing: float) -> losses.Criterion:
-    labels, terms = text.tokens.flatten(), losses.term_kernels(fused=kernels.thread.fusion is not None)
+    labels, terms = text.tokens.flatten(), losses.term_kernels(fused=thread.fusion is not None)
     return lambda logits, positions: terms.cross_entropy(logits, labels[positions], smoothing)
 
 
 def _imitation(teacher: Transformer, states: Tensor, divergence: str, weight: float) -> losses.Criterion:
-    flat, terms = states.flatten(0, 1), losses.term_kernels(fused=kernels.thread.fusion is not None)
+    flat, terms = states.flatten(0, 1), losses.term_kernels(fused=thread.fusion is not None)
     return lambda logits, positions: terms.divergence(
         logits,
-        kernels.project(flat[positions], teacher.target_embedding, teacher.output_bias),
+        products.project(flat[positions], teacher.target_embedding, teacher.output_bias),
         divergence,
         weight,
     )

@@ -12,7 +12,7 @@ import toy
 
 from forebear.cluster.local import LocalBuilder
 from forebear.corpus.subwords import END, UNKNOWN
-from forebear.model import Translator, kernels
+from forebear.model import Translator, products
 from forebear.model.export import export
 from forebear.model.rows import padded
 from forebear.search import InputError, train
@@ -68,7 +68,7 @@ def test_ids_logits_and_greedy_output_are_those_of_transformers(lab):
         padded(ours.target.encode([" ".join(toy.lexicon("en")[:3])] * len(LINES)), CPU),
     )
     network = ours.network
-    logits = kernels.linear(
+    logits = products.linear(
         network.decode(target, network.encode(source), source), network.target_embedding, network.output_bias
     )
     wanted = lab.theirs(**inputs, labels=torch.tensor(their_id)[target.tokens]).logits

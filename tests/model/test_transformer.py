@@ -5,7 +5,7 @@ import transformers
 from packed import batch_of
 
 from forebear.corpus.subwords import END, PAD
-from forebear.model import kernels
+from forebear.model import kernels, products
 from forebear.model.hugging_face import layer_names
 from forebear.model.rows import padded
 from forebear.model.transformer import Rows, Transformer
@@ -56,7 +56,7 @@ def test_it_holds_the_weights_of_transformers_models(family, layout):
 
     source, target = padded(toy.sentences(4, 1), CPU), padded(toy.sentences(4, 2), CPU)
     states = ours.decode(target, ours.encode(source), source)
-    logits = kernels.linear(states, ours.target_embedding, ours.output_bias)
+    logits = products.linear(states, ours.target_embedding, ours.output_bias)
     wanted = theirs(source.tokens, source.segments, decoder_input_ids=target.previous).logits
     torch.testing.assert_close(logits[target.segments > 0], wanted[target.segments > 0], atol=1e-4, rtol=1e-4)
 
