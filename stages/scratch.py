@@ -30,19 +30,18 @@ def scratch_folder(within: str | None = None) -> Iterator[Path]:
 def _clear_when_abandoned(folder: str) -> None:
     sys.stdin.readline()
     if Path(folder, "session_latest").is_symlink():
-        _kill_ray_processes(folder)
+        _kill_ray_processes(Path(folder).resolve())
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _kill_ray_processes(folder: str) -> None:
-    """Ray's agents outlive a killed driver, and would write their logs into the folder again."""
+def _kill_ray_processes(folder: Path) -> None:
+    """Ray's agents outlive a killed driver. They rename themselves, so they are known by where they log."""
     import psutil
 
-    for process in psutil.process_iter(["cmdline"]):
-        if f"--temp-dir={folder}" in (process.info["cmdline"] or ()):
-            with suppress(psutil.Error):
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if any(file.fd == 2 and Path(file.path).is_relative_to(folder) for file in process.open_files()):
                 process.kill()
-                process.wait(0.5)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ class Tracker:
         self._server = os.environ.get("MLFLOW_TRACKING_URI")
         for name, value in _IMPATIENT.items() if self._server else ():
             os.environ.setdefault(name, value)
+        # It would print a link to each run, with any password that the server's address holds.
+        os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
         self._unsent: dict[str, Callable[[], None]] = {}
         self._changed, self._closing = threading.Condition(), False
         # Only the type: the message may quote an address with a password in it.

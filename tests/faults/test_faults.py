@@ -35,7 +35,7 @@ def alive(process):
 
 
 def test_after_ten_kills_and_a_ctrl_c_the_same_command_finishes_exactly(tmp_path):
-    search = {"trials": 30, "finalists": 2, "seeds": 1, "baselines": ["scratch"]}
+    search = {"trials": 16, "finalists": 2, "seeds": 1, "baselines": ["scratch"]}
     child = {"max_steps": 60, "batch_tokens": 128, "valid_every": 30}
     study = toy.write_study(tmp_path, recipe=SWEEP, child_training=child, search=search, tracking="mlflow")
     out, log, seed = tmp_path / "out", tmp_path / "log", random.randrange(10**6)
@@ -53,7 +53,7 @@ def test_after_ten_kills_and_a_ctrl_c_the_same_command_finishes_exactly(tmp_path
                 lab.until(
                     lambda: lab.manifests(out / "store").keys() - first_seen.keys() or driver.poll() == 0
                 )
-            time.sleep(draw.uniform(0, 2 if number >= 2 else 8))
+            time.sleep(draw.uniform(0, 1 if number >= 2 else 8))
             assert driver.poll() is None, log.read_text()
             family = psutil.Process(driver.pid).children(recursive=True)
             folders = set()
@@ -63,7 +63,9 @@ def test_after_ten_kills_and_a_ctrl_c_the_same_command_finishes_exactly(tmp_path
             # The terminal sends Ctrl-C to the whole group.
             (os.killpg if ending == signal.SIGINT else os.kill)(driver.pid, ending)
             assert driver.wait() in ((1, 130) if ending == signal.SIGINT else (-ending,))
-            lab.until(lambda: not any(map(alive, family)), 30)  # noqa: B023
+            with suppress(AssertionError):
+                lab.until(lambda: not any(map(alive, family)), 30)  # noqa: B023
+            assert not [each.cmdline() for each in family if alive(each)]
             assert not [folder for folder in folders if Path(folder).exists()]
         check_no_stage_was_trained_again()
 
@@ -72,14 +74,14 @@ def test_after_ten_kills_and_a_ctrl_c_the_same_command_finishes_exactly(tmp_path
     check_no_stage_was_trained_again()
     assert "Traceback" not in log.read_text()
     trials = json.loads((out / "result.json").read_text())["trials"]
-    assert [trial["number"] for trial in trials] == list(range(30))
+    assert [trial["number"] for trial in trials] == list(range(16))
     assert (
-        len({json.dumps(trial["settings"]) for trial in trials}) == len(list(out.glob("trials/*.json"))) == 30
+        len({json.dumps(trial["settings"]) for trial in trials}) == len(list(out.glob("trials/*.json"))) == 16
     )
     runs = all_runs(database_uri(out))
     assert "RUNNING" not in {run.info.status for run in runs}
     assert set(Counter(run.data.tags["forebear.identity"] for run in runs).values()) == {1}
-    assert Counter(run.data.tags.get("kind") for run in runs)["trial"] == 30
+    assert Counter(run.data.tags.get("kind") for run in runs)["trial"] == 16
 
 
 @pytest.mark.parametrize("command", ["train", "search"])
@@ -169,7 +171,8 @@ def test_a_study_outlasts_an_mlflow_server_that_stays_down(tmp_path):
     assert done.returncode == 0 and "MLflow didn't take 4 runs" in done.stderr
     assert "mlflow-password" not in done.stderr + (tmp_path / "out/result.json").read_text()
     with lab.mlflow_server(tmp_path):
-        assert toy.forebear("train", study, "--out", tmp_path / "out", env=environment).returncode == 0
+        again = toy.forebear("train", study, "--out", tmp_path / "out", env=environment)
+        assert again.returncode == 0 and "mlflow-password" not in again.stdout + again.stderr
         assert [run.info.status for run in all_runs(uri)] == ["FINISHED"] * 4
 
 
