@@ -1,5 +1,6 @@
 """A stage as Ray's workers do it."""
 
+import time
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -9,6 +10,9 @@ import ray
 from ..stages.events import CancelledError, Progress, StageError
 from ..stages.stage import Stage
 from ..stages.store import Store
+
+# A GPU takes its steps so fast that a few hundred stages would swamp the dispatcher.
+_SECONDS_BETWEEN_GPU_REPORTS = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,14 @@ class Job:
         from ..trainers.workbench import Workbench
 
         node = ray.get_runtime_context().get_node_id()
+        quiet_seconds, reported = _SECONDS_BETWEEN_GPU_REPORTS if ray.get_gpu_ids() else 0, 0.0
 
         def report(progress: Progress | None) -> None:
+            nonlocal reported
+            routine = progress and not progress.validation and progress.done < progress.total
+            if routine and time.monotonic() - reported < quiet_seconds:
+                return
+            reported = time.monotonic()
             cores = ray.get(self.dispatcher.progress.remote(self.stage.key, node, progress))
             if not cores:
                 raise CancelledError

@@ -30,17 +30,23 @@ def scratch_folder(within: str | None = None) -> Iterator[Path]:
 def _clear_when_abandoned(folder: str) -> None:
     sys.stdin.readline()
     if Path(folder, "session_latest").is_symlink():
-        _kill_ray_processes(Path(folder).resolve())
+        _kill_ray_processes(folder)
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _kill_ray_processes(folder: Path) -> None:
-    """Ray's agents outlive a killed driver. They rename themselves, so they are known by where they log."""
+def _kill_ray_processes(folder: str) -> None:
+    """Ray's agents outlive a killed driver. They rename themselves, but their logs show whose they are."""
     import psutil
 
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if any(file.fd == 2 and Path(file.path).is_relative_to(folder) for file in process.open_files()):
+            command = process.cmdline()
+            if f"--temp-dir={folder}" in command or (
+                "".join(command).startswith("ray::")
+                and any(
+                    Path(file.path).is_relative_to(Path(folder).resolve()) for file in process.open_files()
+                )
+            ):
                 process.kill()
 
 
