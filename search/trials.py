@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
 from ..spaces.distributions import label
 from ..spaces.errors import InputError
 from ..spaces.nested import Settings
@@ -54,6 +56,7 @@ class Trials:
         self.fault: Exception | None = None
         self._running: dict[str, _Running] = {}
         self._used_up = False
+        self._threads = ThreadpoolController()
         self._resume()
 
     @property
@@ -71,9 +74,11 @@ class Trials:
             return None
         complete = [plan for record, plan in self.finished if record.state == "complete"]
         seconds = self._budget.left(_SHARE_FOR_TRIALS)
-        if candidate := self.sampler.ask(
-            affordable_flops(seconds, complete, self._workspace.store, self._gpus)
-        ):
+        affordable = affordable_flops(seconds, complete, self._workspace.store, self._gpus)
+        # Past a hundred trials BLAS would use every core for the forecast, and spin against the stages.
+        with self._threads.limit(limits=1, user_api="blas"):
+            candidate = self.sampler.ask(affordable)
+        if candidate:
             self._running[trial_id] = _Running(candidate)
             return candidate.plan.settings
         self._used_up = True
