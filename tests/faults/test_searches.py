@@ -91,7 +91,7 @@ def test_memory_time_and_disk_stay_flat_over_500_trials(tmp_path):
     assert seen[-1][2] < 1.25 * seen[50][2]
     # The driver's own processor time, which other load on the machine hardly changes.
     assert each_trial(1, 450) < 1.5 * each_trial(1, 50)
-    # Two lineages, at two budgets: a parent, a reverse parent and a step 1. Then finalists, and those running.
+    # A parent, a reverse parent and a step 1 for two lineages at two budgets; finalists; running trials.
     assert max(models for *_, models in seen) <= 2 * 2 * 3 + 3 + 2 * psutil.cpu_count()
 
     assert clean(tmp_path / "out").freed_bytes > 0
