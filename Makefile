@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := cli search tracking cluster trainers scoring model stages corpus spaces
 
-.PHONY: demo test test-faults lint benchmark
+.PHONY: demo test test-faults test-package lint benchmark
 
 demo: .venv/installed
 	$(BIN)/forebear demo --out runs/demo
@@ -13,6 +13,10 @@ test: .venv/installed
 # These need root on Linux, for network namespaces and mounts, and `ip` from iproute2.
 test-faults: .venv/installed .venv/seaweedfs
 	PATH="$$PWD/.venv/seaweedfs/bin:$$PATH" $(BIN)/pytest -m slow
+
+# Installs a wheel, and the last commit by its git URL, and runs the demo from each.
+test-package: .venv/installed
+	$(BIN)/pytest -m package
 
 # mypy needs the checkout under the package's name.
 lint: .venv/installed

@@ -78,7 +78,8 @@ def report(out: Path) -> None:
     with local_copy(place := settled(out, "DIR"), RESULT_FILE) as copy:
         page = write_report(copy)
         if is_remote(place):
-            bucket.upload(page, place / page.name)
+            for name in (page.name, "trials.csv"):
+                bucket.upload(copy / name, place / name)
     click.echo(address(out / page.name))
 
 

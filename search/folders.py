@@ -15,12 +15,12 @@ from ..stages import bucket
 from ..stages.files import read_json, write_json
 from ..stages.kinds import MODEL_FILE
 from ..stages.scratch import scratch_folder
-from ..tracking.database import DATABASE_FILE
+from ..tracking.database import ARTIFACTS_FOLDER, DATABASE_FILE, point_at_artifacts
 from .lease import leased
 
 BEST_FOLDER = "best"
 IDENTITY_FILE = "study.json"
-RESULTS = (BEST_FOLDER, "best.yaml", "dropped", "report.html", "result.json")
+RESULTS = (BEST_FOLDER, "best.yaml", "dropped", "report.html", "trials.csv", "result.json")
 _READ_ON_RESUMING = (IDENTITY_FILE, "trials/", "vocabulary/", DATABASE_FILE)
 
 
@@ -45,6 +45,13 @@ class StudyFolder:
                 bucket.remove(remote / MODEL_FILE)
                 for file in sorted(local.iterdir(), key=lambda file: file.name == MODEL_FILE):
                     bucket.upload(file, remote / file.name)
+
+    def save_tracking(self) -> None:
+        """MLflow's database and the winner that it logged, if the folder is in a bucket."""
+        if is_remote(self.place) and (self.path / DATABASE_FILE).exists():
+            point_at_artifacts(self.path, address(self.place / ARTIFACTS_FOLDER))
+            files = (file for file in (self.path / ARTIFACTS_FOLDER).rglob("*") if file.is_file())
+            self.save(*(file.relative_to(self.path).as_posix() for file in files), DATABASE_FILE)
 
     def claim(self) -> str:
         """The study's identity. A folder becomes a study's only if that would overwrite nothing."""

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from importlib.metadata import PackageNotFoundError, version
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,12 @@ from ..stages.plans import Plan
 from ..stages.records import Record
 from ..stages.stage import Stage, graph
 from ..tracking.report import RESULT_FILE, write_report
-from ..tracking.runs import study_run
+from ..tracking.runs import Winner, study_run
 from .contest import Build, Contender, standings
 from .evidence import Evidence
 from .folders import BEST_FOLDER, RESULTS
 from .projection import project
+from .provenance import versions
 from .workspace import Workspace
 
 Result = dict[str, Any]
@@ -74,19 +75,22 @@ def conclude(
         "projection": project(workspace, ranked, build_and_hold) if workspace.study.compared else [],
         "cleaning": _write_dropped(workspace),
         "notes": workspace.notes,
-        "versions": _versions(),
+        "versions": versions(),
     }
     write_json(workspace.out / RESULT_FILE, result)
     write_report(workspace.out)
     workspace.folder.save(*RESULTS)
     workspace.hold(graph(needed), finished=complete)
     settings = _lasting(workspace).model_dump(mode="json", exclude={"search": {"trials", "time"}})
-    workspace.track(study_run(workspace.identity, workspace.file.title, settings, result))
+    run = study_run(workspace.identity, workspace.file.title, settings, result)
+    workspace.track(
+        replace(run, winner=Winner(workspace.out / BEST_FOLDER, winner.chosen.goal.key, result["best"]))
+    )
     return {"format": FORMAT, **result}
 
 
 def _summary(record: Record) -> dict[str, Any]:
-    shown = ("number", "name", "state", "settings", "seed", "valid", "seconds", "reason")
+    shown = ("number", "name", "state", "settings", "seed", "valid", "seconds", "compute_seconds", "reason")
     return {name: getattr(record, name) for name in shown}
 
 
@@ -131,13 +135,3 @@ def _write_dropped(workspace: Workspace) -> Mapping[str, Any]:
     for name, each in cleaning.items():
         shutil.copyfile(each.dropped_file, workspace.out / "dropped" / f"{name}.jsonl")
     return {name: {"kept": each.texts[0].lines, "dropped": each.dropped} for name, each in cleaning.items()}
-
-
-def _versions() -> dict[str, str]:
-    found = {}
-    for package in ("forebear", "torch", "sentencepiece", "sacrebleu", "ray", "optuna"):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:
-            continue
-    return found

@@ -25,11 +25,11 @@ from ..stages.prepare import prepare
 from ..stages.records import Record, Records
 from ..stages.stage import Stage
 from ..stages.store import Store
-from ..tracking.database import DATABASE_FILE
 from ..tracking.runs import Run, stage_run, trial_run
 from ..tracking.tracker import Tracker
 from .folders import StudyFolder, opened
 from .observer import Observer
+from .provenance import provenance
 from .ranking import Ranked, rank_parents
 
 
@@ -45,7 +45,7 @@ def open_workspace(study: Study, out: Path, store: Path | None, observer: Observ
     with opened(out) as folder, ExitStack() as stack:
         workspace = Workspace(study, folder, open_store(store or out / "store"), observer)
         if workspace.tracker:
-            stack.callback(folder.save, DATABASE_FILE)
+            stack.callback(folder.save_tracking)
             stack.callback(workspace.tracker.close)
         yield workspace
 
@@ -150,6 +150,8 @@ class Workspace:
             stages=[stage.key for stage in plan.main_stages],
             started=started,
             seconds=seconds,
+            compute_seconds=self._compute_seconds(plan),
+            provenance=provenance(plan),
             **outcome,
         )
         self.folder.save(self.records.add(record))
@@ -166,6 +168,12 @@ class Workspace:
         totals = ("target_tokens", "step_seconds", "validation_seconds")
         counts = {"trained": len(self._trained), "reused": len(self._used - self._trained)}
         return counts | {name: sum(each[name] for each in facts) for name in totals}
+
+    def _compute_seconds(self, plan: Plan) -> float:
+        """A pruned trial's last stage isn't in the store, and so isn't counted."""
+        earlier = {key for record in self.records.all for key in record.stages}
+        manifests = (self.store.manifest(stage.key) for stage in plan.main_stages if stage.key not in earlier)
+        return float(sum(each.facts["seconds"] * each.facts.get("workers", 1) for each in manifests if each))
 
     def _write_hold(self, *, finished: bool) -> None:
         keys = sorted(self.held.union(self._held_for_result))

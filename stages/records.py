@@ -25,6 +25,10 @@ class Record:
     started: float
     seconds: float
     reason: str | None = None
+    compute_seconds: float | None = None
+    """Of the stages that no earlier trial had, on all their workers, wherever they were first made."""
+    provenance: dict[str, str] = field(default_factory=dict)
+    """The corpora's digests, the libraries' versions, and the last training's settings in full."""
 
 
 class Records:

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -9,9 +11,15 @@ from urllib.parse import quote
 from ..stages.files import write_atomically
 from ..stages.scratch import scratch_folder
 
-DATABASE_FILE = "mlflow.db"
+DATABASE_FILE, ARTIFACTS_FOLDER = "mlflow.db", "artifacts"
 PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 ROLE_TAG = "forebear.experiment"
+_PLACES = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
 
 
 def database_uri(out: Path) -> str:
@@ -24,7 +32,22 @@ def create_database(out: Path) -> str:
         with scratch_folder() as folder:
             open_client(database_uri(folder)).search_experiments()
             write_atomically(out / DATABASE_FILE, (folder / DATABASE_FILE).read_bytes())
+    point_at_artifacts(out, artifacts_uri(out))
     return database_uri(out)
+
+
+def artifacts_uri(out: Path) -> str:
+    return (out / ARTIFACTS_FOLDER).absolute().as_uri()
+
+
+def point_at_artifacts(out: Path, uri: str) -> None:
+    """MLflow keeps absolute addresses and has no call that changes them, so a moved folder needs this."""
+    ours = "select artifact_location from experiments natural join experiment_tags where key = ?"
+    with closing(sqlite3.connect(out / DATABASE_FILE, timeout=20)) as database, database:
+        for old in {old for (old,) in database.execute(ours, [ROLE_TAG])} - {uri}:
+            for table, column in _PLACES.items():
+                change = f"update {table} set {column} = :new || substr({column}, length(:old) + 1)"
+                database.execute(f"{change} where instr({column}, :old) = 1", {"old": old, "new": uri})
 
 
 def open_client(uri: str) -> Any:

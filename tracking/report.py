@@ -6,6 +6,7 @@ from pathlib import Path
 from ..spaces.errors import InputError
 from ..stages.files import read_json, write_atomically
 from .tables import METRIC_NAMES, main_table
+from .trials_csv import trials_csv
 
 RESULT_FILE = "result.json"
 
@@ -27,5 +28,6 @@ def write_report(out: Path) -> Path:
     page = template.render(
         result=result, table=main_table(result), plots=plots(result), metric_names=METRIC_NAMES
     )
+    write_atomically(out / "trials.csv", trials_csv(result["trials"]))
     write_atomically(out / "report.html", page.encode())
     return out / "report.html"

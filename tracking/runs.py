@@ -1,7 +1,9 @@
 """What MLflow is told of a study, a trial and a stage."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from ..spaces.distributions import label
@@ -10,6 +12,15 @@ from ..stages.records import Record
 from ..stages.store import Manifest
 
 Metric = tuple[str, float, int]
+NOTE = "mlflow.note.content"
+
+
+@dataclass(frozen=True)
+class Winner:
+    folder: Path
+    key: str
+    row: Mapping[str, Any]
+    """The result's `best`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,19 +34,26 @@ class Run:
     status: str = "FINISHED"
     started: float | None = None
     seconds: float = 0.0
+    stages: Sequence[str] = ()
+    """The keys of those that its page links to."""
+    winner: Winner | None = None
 
 
 def trial_run(study_id: str, record: Record) -> Run:
+    times = {"seconds": record.seconds, "compute_seconds": record.compute_seconds}
+    spent = [(name, seconds, 0) for name, seconds in times.items() if seconds is not None]
     return Run(
         identity=f"{study_id}/{record.number}",
         kind="trial",
         name=record.name,
         params={name: label(name, value) for name, value in record.settings.items()} | {"seed": record.seed},
-        metrics=[*_scores("valid", record.valid), ("seconds", record.seconds, 0), *_curve(record.curve)],
+        metrics=[*_scores("valid", record.valid), *spent, *_curve(record.curve)],
+        stages=record.stages,
         tags={
             "trial": record.number,
             "state": record.state,
             "stages": " ".join(record.stages),
+            **record.provenance,
             **({"reason": record.reason} if record.reason else {}),
             **{f"signature.{name}": signature for name, signature in record.signatures.items()},
         },
@@ -75,9 +93,14 @@ def study_run(study_id: str, name: str, settings: Mapping[str, Any], result: Map
         name=f"study {name}",
         params=_flat(settings),
         metrics=metrics,
-        tags={"winner": best["name"], "mlflow.note.content": result["verdict"]}
+        tags={"winner": best["name"], NOTE: as_markdown(result["verdict"])}
         | _flat({"version": result["versions"]}),
     )
+
+
+def as_markdown(text: str) -> str:
+    """MLflow shows a run's description as Markdown, and names are the user's text."""
+    return re.sub(r"[\\`*_\[\]<>&#|~!:]", lambda found: f"&#{ord(found[0])};", text)
 
 
 def _scores(prefix: str, scores: Mapping[str, float]) -> list[Metric]:

@@ -4,15 +4,16 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from ..stages.stage import digest_of
-from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, create_database, open_client
-from .runs import Run
+from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, create_database, open_client
+from .runs import NOTE, Run, as_markdown
+from .winner import log_winner
 
 _IDENTITY, _CONTENT, _WRITER = "forebear.identity", "forebear.content", "forebear.study"
 # MLflow's own retries take minutes, and repeating a request that did arrive would double a run.
@@ -34,6 +35,7 @@ class Tracker:
         # It would print a link to each run, with any password that the server's address holds.
         os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
         self._unsent: dict[str, Callable[[], None]] = {}
+        self._stage_links: dict[str, str] = {}
         self._changed, self._closing = threading.Condition(), False
         # Only the type: the message may quote an address with a password in it.
         self._failure: str | None = None
@@ -103,7 +105,7 @@ class Tracker:
             if experiment := self._client.get_experiment_by_name(name):
                 found[role] = experiment.experiment_id
             else:
-                artifacts = None if self._server else (self._out / "artifacts").absolute().as_uri()
+                artifacts = None if self._server else artifacts_uri(self._out)
                 tags = {"mlflow.experimentKind": "custom_model_development", ROLE_TAG: role}
                 found[role] = self._client.create_experiment(name, artifacts, tags)
         return found
@@ -142,7 +144,10 @@ class Tracker:
         from mlflow.entities import Metric, Param, RunTag
 
         params = {_valid_key(name): str(value)[:6000] for name, value in run.params.items()}
-        content, versions = digest_of(asdict(run)), self._versions_of(run)
+        content, versions = (
+            digest_of([asdict(replace(run, winner=None)), run.winner and run.winner.key]),
+            self._versions_of(run),
+        )
         # Parameters can't be changed once they are logged.
         standing = next((each for each in versions if each.data.params.items() <= params.items()), None)
         for version in versions:
@@ -155,20 +160,30 @@ class Tracker:
         run_id, started = standing.info.run_id, standing.info.start_time
         if standing.info.lifecycle_stage != "active":
             client.restore_run(run_id)
+        if run.kind == "stage":
+            self._stage_links[run.tags["key"]] = (
+                f"[{as_markdown(run.name)}](#/experiments/{self._experiment_of(run)}/runs/{run_id})"
+            )
         if standing.data.tags.get(_CONTENT) == content:
             return
         ended = started + int(1000 * run.seconds)
-        tags = {"kind": run.kind, **run.tags}
+        tags = {"kind": run.kind, **run.tags} | ({NOTE: self._links(run.stages)} if run.stages else {})
         metrics = [Metric(_valid_key(name), value, ended, step) for name, value, step in run.metrics]
         client.log_batch(
             run_id,
             metrics,
             [Param(name, value) for name, value in params.items()],
-            [RunTag(name, str(value)[:5000]) for name, value in tags.items()],
+            [RunTag(_valid_key(name), str(value)[:5000]) for name, value in tags.items()],
         )
         client.set_terminated(run_id, run.status, ended)
+        if run.winner:
+            log_winner(client, run_id, run.winner)
         # Last, so that a run which a crash cut short is written again.
         client.set_tag(run_id, _CONTENT, content)
+
+    def _links(self, keys: Sequence[str]) -> str:
+        """A trial's stages are logged before it is."""
+        return "Stages: " + ", ".join(filter(None, map(self._stage_links.get, keys)))
 
 
 def _valid_key(name: str) -> str:

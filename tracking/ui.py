@@ -1,5 +1,6 @@
 """MLflow's comparison page for a study, served on loopback."""
 
+import json
 import os
 import signal
 import socket
@@ -11,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 from ..spaces.errors import InputError
-from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, database_uri, open_client
+from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, create_database, open_client
 
 _HOST = "127.0.0.1"
 
@@ -25,13 +27,11 @@ def serving(out: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen
         raise InputError(
             f"{out} has no {DATABASE_FILE}. Name the --out folder of a study that was tracked here."
         )
-    uri, port = database_uri(out), _free_port(port)
-    trials = open_client(uri).search_experiments(filter_string=f"tags.`{ROLE_TAG}` = 'trials'")
-    # Without the last part, the page opens on a view for language-model apps, which hides runs.
-    page = f"#/experiments/{trials[0].experiment_id}/runs?workflowType=machine_learning" if trials else ""
+    uri, port = create_database(out), _free_port(port)
+    page = _trials_page(open_client(uri))
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--host", _HOST, "--port", str(port), "--no-serve-artifacts"]
-    command += ["--default-artifact-root", (out / "artifacts").absolute().as_uri()]
+    command += ["--default-artifact-root", artifacts_uri(out)]
     environment = os.environ | PRIVATE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("wb") as log:
         server = subprocess.Popen(
@@ -47,6 +47,27 @@ def serving(out: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
             server.wait()
+
+
+def _trials_page(client: Any) -> str:
+    """The trials alone, the best first, with their scores and the settings that vary."""
+    experiments = client.search_experiments(filter_string=f"tags.`{ROLE_TAG}` = 'trials'")
+    if not experiments:
+        return ""
+    number, only_trials = experiments[0].experiment_id, "tags.kind = 'trial'"
+    trials = [run.data for run in client.search_runs([number], only_trials)]
+    names = sorted({name for trial in trials for name in trial.params})
+    varied = [name for name in names if len({trial.params.get(name) for trial in trials}) > 1]
+    columns = [f"metrics.`{name}`" for name in ("valid_chrf", "valid_bleu", "compute_seconds")]
+    view = {
+        "searchFilter": only_trials,
+        "orderByKey": columns[0],
+        "orderByAsc": False,
+        "selectedColumns": [*columns, *(f"params.`{name}`" for name in varied), "tags.`state`"],
+    }
+    client.set_experiment_tag(number, "mlflow.sharedViewState.trials", json.dumps(view))
+    # Without the first part, the page opens on a view for language-model apps, which hides runs.
+    return f"#/experiments/{number}/runs?workflowType=machine_learning&viewStateShareKey=trials"
 
 
 def _free_port(wanted: int | None) -> int:

@@ -1,20 +1,19 @@
 """The winner as a logged MLflow model."""
 
 import shutil
-from collections.abc import Mapping
 from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from ..stages.scratch import scratch_folder
+from .runs import Winner
 
 _KEY = "forebear.model"
 _PACKAGES = ("model", "stages", "corpus", "spaces")
 _LIBRARIES = ("langcodes", "numpy", "pydantic", "regex", "safetensors", "sentencepiece", "torch", "uroman")
 
 
-def log_winner(client: Any, run_id: str, folder: Path, key: str, best: Mapping[str, Any]) -> None:
+def log_winner(client: Any, run_id: str, winner: Winner) -> None:
     """It carries the code that translates, so serving it installs public libraries and nothing else.
 
     An earlier winner stays, since it may have been registered.
@@ -24,13 +23,13 @@ def log_winner(client: Any, run_id: str, folder: Path, key: str, best: Mapping[s
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    run = client.get_run(run_id).info
-    for earlier in client.search_logged_models([run.experiment_id], f"tags.`{_KEY}` = '{key}'"):
-        if earlier.status == "READY" and earlier.source_run_id == run_id:
-            return
-        if earlier.status != "READY":
-            client.delete_logged_model(earlier.model_id)
-    tags = {_KEY: key, "recipe": best["name"]}
+    run, best = client.get_run(run_id).info, winner.row
+    newest_first = client.search_logged_models([run.experiment_id], f"source_run_id = '{run_id}'")
+    for half_written in (each for each in newest_first if each.status != "READY"):
+        client.delete_logged_model(half_written.model_id)
+    if next((each.tags.get(_KEY) for each in newest_first if each.status == "READY"), None) == winner.key:
+        return
+    tags = {_KEY: winner.key, "recipe": best["name"]}
     tags |= {
         f"licence.{at}": f"{name}: {licence}" for at, (name, licence) in enumerate(best["licences"].items())
     }
@@ -46,7 +45,7 @@ def log_winner(client: Any, run_id: str, folder: Path, key: str, best: Mapping[s
         pyfunc.save_model(
             scratch / "model",
             loader_module="forebear.model.pyfunc",
-            data_path=str(folder),
+            data_path=str(winner.folder),
             code_paths=[str(scratch / "forebear")],
             signature=ModelSignature(Schema([ColSpec("string")]), Schema([ColSpec("string")])),
             # A build's local label, such as +cpu, is on no index.
