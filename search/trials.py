@@ -26,6 +26,7 @@ from .workspace import Workspace
 _DEFAULT_TRIALS = 24
 # The rest of a time budget is for the baselines and the finalists' reruns.
 _SHARE_FOR_TRIALS = 0.75
+_MOST_IN_A_NAME = 6
 _SHORT_NAMES = {"freeze_depth": "l", "distill_weight": "λ", "temperature": "τ", "ewc_strength": "ewc"}
 
 
@@ -154,7 +155,11 @@ class Trials:
 
     def _name(self, plan: Plan) -> str:
         words = [plan.recipe.name]
+        # With many settings, a name keeps to those that have left their first guess.
+        usual = self._space.first_guess() if len(self._space.searched) > _MOST_IN_A_NAME else {}
         for name, value in plan.settings.items():
+            if name in usual and usual[name] == value:
+                continue
             if (name in self._space.searched or name in SCOUTING) and name not in ("method", "lineage"):
                 shown = f"{value:.3g}" if isinstance(value, float) else label(name, value)
                 words.append(f"{_SHORT_NAMES.get(name, name.rpartition('.')[2])}={shown}")

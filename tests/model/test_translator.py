@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 
@@ -75,3 +77,13 @@ def test_export_overwrites_nothing(best, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="isn't an empty folder"):
         export(best, "ctranslate2", tmp_path)
+
+
+def test_loading_a_model_never_unpickles(best):
+    program = """
+import sys
+from forebear.model import Translator
+sys.addaudithook(lambda event, _: event == "pickle.find_class" and print("unpickled"))
+print(len(Translator.load(sys.argv[1]).translate(["a"])))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, best], text=True) == "1\n"

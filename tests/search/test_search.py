@@ -91,6 +91,16 @@ def test_an_input_that_is_damaged_after_planning_is_rebuilt(tmp_path):
     assert trained.count("parent aunt") == 2
 
 
+def test_the_average_of_the_best_trials_competes_and_trains_nothing_more(tmp_path):
+    study = toy.write_study(tmp_path, recipe=SWEEP, search=QUICK | {"trials": 2, "finalists": 2})
+    result = search(study, tmp_path / "out")
+    first, second, average = result["recipes"]
+    assert average["name"].startswith("the average of trials")
+    assert average["settings"]["distill_weight"] == first["settings"]["distill_weight"]
+    assert average["settings"]["average_with"][0]["distill_weight"] == second["settings"]["distill_weight"]
+    assert [point["step"] for point in average["curve"]] == [0]
+
+
 def test_ddp_stages_run_during_a_search(tmp_path):
     recipe = SWEEP | {"ewc_strength": 1, "child_training": {"step1": {"workers": 2}}}
     result = search(toy.write_study(tmp_path, recipe=recipe, search=QUICK | {"trials": 2}), tmp_path / "out")

@@ -128,9 +128,9 @@ def test_the_link_opens_on_the_trials_and_they_compare_in_a_plot(out, tmp_path):
         try:
             expect(page.get_by_role("link", name="share 0.")).to_have_count(3)
             for title in ("valid_chrf", "replay"):
-                expect(page.get_by_role("columnheader").filter(has_text=title)).to_be_visible()
+                expect(page.get_by_role("columnheader").filter(has_text=title).first).to_be_visible()
             page.screenshot(path=tmp_path / "trials.png")
-            page.get_by_role("checkbox", name="Press Space to toggle all rows").first.check()
+            page.locator(".ag-header-select-all:visible").first.click()
             page.get_by_role("button", name="Compare", exact=True).click()
             expect(page.get_by_text("Comparing 3 Runs")).to_be_visible()
             expect(page.locator(".parcoords .axis-title", has_text="replay")).to_be_visible()
