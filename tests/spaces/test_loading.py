@@ -86,4 +86,5 @@ def test_teachers_are_refused_when_parents_share_the_source(tmp_path):
     path = toy.write_study(tmp_path, source="en", target="kid", parents=parents, recipe={"method": "tsft"})
     with pytest.raises(InputError, match="needs parents that translate into kid"):
         load_study(path)
-    assert list(load_study(path, ["recipe=auto"]).space.searched) == ["lineage"]
+    searched = load_study(path, ["recipe=auto"]).space.searched.keys()
+    assert "replay" in searched and not searched & {"back_translation", "transliterate"}
