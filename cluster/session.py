@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shlex
 import site
 import sys
 from collections.abc import Iterator
@@ -67,4 +68,11 @@ def _private_cluster() -> Iterator[dict[str, Any]]:
             patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             patch.object(services, "start_api_server", start_without_cloud_probe),
         ):
-            yield {"_temp_dir": folder, "include_dashboard": False, "object_store_memory": 200 * 2**20}
+            # Ray starts some workers through a shell, and a space in Python's path would make it hang.
+            quoted = shlex.quote(sys.executable)
+            runtime = {"runtime_env": {"py_executable": quoted}} if quoted != sys.executable else {}
+            yield runtime | {
+                "_temp_dir": folder,
+                "include_dashboard": False,
+                "object_store_memory": 200 * 2**20,
+            }
