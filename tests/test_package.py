@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -30,7 +31,10 @@ def test_the_demo_and_the_presets_run_from_a_new_environment(origin, folder):
     # Under root, the tests' own Python may lie in a folder that no other user can read.
     python = os.environ.get("PACKAGE_TEST_PYTHON", sys.executable)
     subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
-    pip, address = [folder / "venv/bin/python", "-m", "pip", "--quiet"], f"git+{ROOT.as_uri()}"
+    pip, address = (
+        [folder / "venv/bin/python", "-m", "pip", "--quiet"],
+        f"git+file://localhost{quote(str(ROOT))}",
+    )
     if origin == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, address], check=True)
         address = next(folder.glob("*.whl")).as_uri()

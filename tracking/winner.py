@@ -48,6 +48,7 @@ def log_winner(client: Any, run_id: str, winner: Winner) -> None:
             data_path=str(winner.folder),
             code_paths=[str(scratch / "forebear")],
             signature=ModelSignature(Schema([ColSpec("string")]), Schema([ColSpec("string")])),
+            input_example=["A line to translate."],
             # A build's local label, such as +cpu, is on no index.
             pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _LIBRARIES],
         )
