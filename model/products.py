@@ -53,7 +53,7 @@ class _TrainedLinear(torch.autograd.Function):
         if fusion:
             fusion.add_linear_gradients(weight.grad, bias.grad, inputs.flatten(0, -2), rows)
         else:
-            weight.grad.addmm_(rows.T, inputs.flatten(0, -2))
+            add_product(weight.grad, rows.T, inputs.flatten(0, -2))
             bias.grad.add_(rows.sum(0))
         return (rows @ weight).view(inputs.shape), None, None, None
 

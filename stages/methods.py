@@ -21,7 +21,7 @@ def plan(task: Task, recipe: Recipe, child_seed: int | None = None) -> Training:
     sized = replace(task, size=SIZES[recipe.model]) if recipe.model else task
     child = Child(sized, recipe, task.seed if child_seed is None else child_seed)
     wanted = recipe.uses("back_translation") and recipe.back_translation
-    model = _train(child, _back_translated(child, recipe.back_translation_rounds) if wanted else None)
+    model = _train(child, _back_translated(child) if wanted else None)
     return _average(model, [plan(task, other, child_seed) for other in recipe.average_with])
 
 
@@ -101,14 +101,14 @@ def _tsft_step2(child: Child, step1: Training, back_translated: Pairs | None) ->
     )
 
 
-def _back_translated(child: Child, rounds: int) -> Pairs:
+def _back_translated(child: Child) -> Pairs:
     """From the second round on, the reverse child learns from the previous round's child in turn."""
     task, recipe = child.task, child.recipe
     lines = recipe.back_translation_lines or _BACK_TRANSLATED_LINES_PER_PAIR * task.child.train.source.lines
     text, decoding = monolingual_text(task, "target", lines), Decoding(beam=recipe.back_translation_beam)
     reverse_child = Child(task.reversed(), _reverse_recipe(task, recipe), task.seed)
     source = translation(text, decoding, _train(reverse_child, None))
-    for _ in range(rounds - 1):
+    for _ in range(recipe.back_translation_rounds - 1):
         forward = _train(
             replace(child, seed=task.seed), Pairs(transliterated(source, child.corpus.transliteration), text)
         )
@@ -124,7 +124,7 @@ def _back_translated(child: Child, rounds: int) -> Pairs:
 
 def _reverse_recipe(task: Task, recipe: Recipe) -> Recipe:
     """A pretrained parent that translates only one way is left out of it."""
-    one_way = task.pretrained.keys() - task.reversed().pretrained.keys()
+    one_way = task.pretrained.keys() - task.pretrained_backwards.keys()
     lineage = recipe.reverse_lineage or (recipe.lineage if recipe.uses("lineage") else ())
     lineage = tuple(members for members in lineage if members[0].parent not in one_way)
     changes = {

@@ -40,7 +40,7 @@ def _pseudo_source(task: Task, recipe: Recipe, teacher: Network, known: list[Use
     """The target text in the language of the teacher's largest corpus."""
     reverse: Network | None
     if isinstance(teacher, Pretrained):
-        if not (reverse := task.reversed().pretrained.get(teacher.parent)):
+        if not (reverse := task.pretrained_backwards.get(teacher.parent)):
             problem = (
                 f"`{recipe.method}` needs a model that translates the other way: name one under `reverse`."
             )
