@@ -112,12 +112,12 @@ def row(*cells):
 
 
 def time_training(data, corpus, size, batch_tokens, pieces, rounds, scratch):
-    steps = round(3000 * (1024 / batch_tokens) ** 0.6) if ON_GPU else 600 if size == "tiny" else 300
+    steps = round(3000 * (1024 / batch_tokens) ** 0.6) if ON_GPU else 600
     folder, language = CORPORA[corpus]
     source, target = find_sides(data / folder / "train", language, "en")
     ours, outs = [], [scratch / f"{corpus}-{size}-{batch_tokens}-{turn}" for turn in range(rounds)]
     job = {"model": str(outs[0] / "best"), "source": str(source), "target": str(target), "dropout": DROPOUT}
-    job |= {"batch_tokens": batch_tokens, "steps": steps // (15 if ON_GPU else 4)}
+    job |= {"batch_tokens": batch_tokens, "steps": steps // (15 if ON_GPU else 4 if size == "tiny" else 8)}
 
     def our_turn():
         ours.append(

@@ -72,8 +72,11 @@ def beam_search(
 
 
 def _mean(logits: Sequence[Tensor]) -> Tensor:
-    """The logarithm of the models' mean probability."""
-    each = [one.log_softmax(-1, dtype=torch.float32) for one in logits]
+    """The logarithm of the models' mean probability. A CPU's logits are float32, and are overwritten."""
+    each = [
+        torch.log_softmax(one, -1, out=one) if one.is_cpu else one.log_softmax(-1, dtype=torch.float32)
+        for one in logits
+    ]
     return each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - log(len(each))
 
 

@@ -1,93 +1,110 @@
-"""The kernels of a training step on a GPU, where a small batch leaves most of the chip idle.
+"""Our own kernels, which each do in one pass what takes PyTorch several: Triton's, or Numba's on a CPU.
 
-Weights' gradients are added straight to their float32 `.grad`. Nothing later in the backward pass waits
-for them, so they run on streams of their own, beside it.
+Weights' gradients are added straight to their `.grad`, where autograd would make a copy to add.
 """
-# mypy: disable-error-code="untyped-decorator, no-untyped-call"
+# mypy: disable-error-code="no-untyped-call"
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
-import triton
-import triton.language as tl
 from torch import Tensor
 
-from . import products
-from .fused_attention import ShortAttention, fits
-from .fused_norm import AddAndNorm
-from .hardware import side_stream
+from .hardware import Kernels
 from .this_thread import thread
 
-_ROWS, _COLUMNS = 128, 64
 
+class Fusion(ABC):
+    kernels: Kernels
 
-class Fusion:
-    def __init__(self, device: torch.device) -> None:
-        self.seed = torch.zeros((), dtype=torch.int64, device=device)
-        self._masks = 0
-        self._streams: set[torch.cuda.Stream] = set()
-        self._in_use: list[Tensor] = []
+    @abstractmethod
+    def seed(self, seed: int) -> None:
+        """The masks of the next pass follow from it. Its lowest 16 bits are left to count them."""
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
-        """Around one forward and backward pass."""
+        """Around one forward pass, and its backward pass if it has one."""
         thread.fusion, self._masks = self, 0
         try:
             yield
         finally:
             thread.fusion = None
-            while self._streams:
-                torch.cuda.current_stream().wait_stream(self._streams.pop())
-            self._in_use.clear()
 
+    @abstractmethod
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor | None:
+        """None for the shapes that PyTorch must take."""
+
+    @abstractmethod
     def add_linear_gradients(self, weight: Tensor, bias: Tensor, inputs: Tensor, upstream: Tensor) -> None:
         """To the `.grad` buffers that are given."""
-        # Once freed, their memory could be used again before the other streams have read it.
-        self._in_use += (inputs, upstream)
-        with self._aside("weights"):
-            products.add_product(weight, upstream.T, inputs)
-        with self._aside("biases"):
-            grid = (triton.cdiv(len(upstream), _ROWS), triton.cdiv(len(bias), _COLUMNS))
-            _add_column_sums[grid](bias, upstream, len(upstream), len(bias), _ROWS, _COLUMNS)
 
-    def _aside(self, name: str) -> torch.cuda.StreamContext:
-        if stream := side_stream(self.seed.device, name):
-            stream.wait_stream(torch.cuda.current_stream())
-            self._streams.add(stream)
-        return torch.cuda.stream(stream)
+    @abstractmethod
+    def norm_forward(self, first: Tensor, *others: Tensor | None, rate: float, mask: int) -> None:
+        """From states, update, weight and bias, to total and normed."""
 
-    def embedding(self, tokens: Tensor, table: Tensor) -> Tensor:
-        rows: Tensor = _Embedding.apply(tokens, table)
-        return rows
+    @abstractmethod
+    def norm_backward(self, first: Tensor, *others: Tensor | None, rate: float, mask: int) -> None:
+        """From total, weight, by_total and by_normed, to by_states, by_update, by_weight and by_bias."""
 
     def add_and_norm(
         self, states: Tensor, update: Tensor | None, rate: float, weight: Tensor, bias: Tensor
     ) -> tuple[Tensor, Tensor]:
         self._masks += 1
-        total, normed = AddAndNorm.apply(states, update, weight, bias, rate, self.seed, self._masks)
+        total, normed = _AddAndNorm.apply(states, update, weight, bias, self, float(rate), self._masks)
         return total, normed
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor | None:
-        """None for the shapes that PyTorch's own kernel must take."""
-        return ShortAttention.apply(query, key, value, bias) if fits(key) else None
+    def embedding(self, tokens: Tensor, table: Tensor) -> Tensor:
+        rows: Tensor = _Embedding.apply(tokens, table)
+        return rows
 
 
-@triton.jit(do_not_specialize=["count"])
-def _add_column_sums(
-    sums: tl.tensor,
-    matrix: tl.tensor,
-    count: tl.tensor,
-    width: tl.tensor,
-    rows: tl.constexpr,
-    columns: tl.constexpr,
-) -> None:
-    """PyTorch's own sum takes ten times as long over so few rows."""
-    row = tl.program_id(0) * rows + tl.arange(0, rows)[:, None]
-    column = tl.program_id(1) * columns + tl.arange(0, columns)
-    tile = tl.load(matrix + row * width + column[None, :], (row < count) & (column[None, :] < width), 0.0)
-    tl.atomic_add(sums + column, tl.sum(tile.to(tl.float32), 0), column < width, sem="relaxed")
+def fusion_of(kernels: Kernels, device: torch.device) -> Fusion | None:
+    """A compiler is imported only if it is used."""
+    if kernels == "triton":
+        from .triton_fusion import TritonFusion
+
+        return TritonFusion(device)
+    if kernels == "numba":
+        from .numba_fusion import NumbaFusion
+
+        return NumbaFusion()
+    return None
+
+
+def in_force(fusion: Fusion | None) -> AbstractContextManager[None]:
+    return fusion.in_force() if fusion else nullcontext()
+
+
+class _AddAndNorm(torch.autograd.Function):
+    """The dropout mask isn't kept: the backward pass draws it again from its number."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        states: Tensor,
+        update: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
+        fusion: Fusion,
+        rate: float,
+        mask: int,
+    ) -> tuple[Tensor, Tensor]:
+        total, normed = torch.empty_like(states), torch.empty_like(states)
+        fusion.norm_forward(states, update, weight, bias, total, normed, rate=rate, mask=mask)
+        context.save_for_backward(total)
+        context.set_materialize_grads(False)
+        context.rest = weight, bias, update is not None, fusion, rate, mask
+        return total, normed
+
+    @staticmethod
+    def backward(context: Any, by_total: Tensor | None, by_normed: Tensor) -> tuple[Tensor | None, ...]:
+        (total,), (weight, bias, has_update, fusion, rate, mask) = context.saved_tensors, context.rest
+        by_states, by_update = torch.empty_like(total), torch.empty_like(total) if has_update else None
+        inputs = (total, weight, None if by_total is None else by_total.contiguous(), by_normed.contiguous())
+        fusion.norm_backward(*inputs, by_states, by_update, weight.grad, bias.grad, rate=rate, mask=mask)
+        return by_states, by_update, None, None, None, None, None
 
 
 class _Embedding(torch.autograd.Function):
@@ -101,5 +118,5 @@ class _Embedding(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[None, None]:
         tokens, table = context.rest
-        table.grad.index_add_(0, tokens.flatten(), upstream.flatten(0, -2).float())
+        table.grad.index_add_(0, tokens.flatten(), upstream.flatten(0, -2).to(table.grad.dtype))
         return None, None

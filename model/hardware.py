@@ -6,9 +6,11 @@ import platform
 import shutil
 from functools import cache
 from importlib.util import find_spec
+from typing import Literal
 
 import torch
 
+Kernels = Literal["torch", "triton", "numba"]
 TRAINING_BYTES_A_WEIGHT = 18
 """In float32 the weight, its gradient and two moments, and a bfloat16 copy."""
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
@@ -40,11 +42,13 @@ def decoding_dtype(device: torch.device) -> torch.dtype:
     return torch.float16 if device.type == "cuda" else torch.float32
 
 
-def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether our Triton kernels can run. Triton builds its launchers with a C compiler."""
-    if device.type != "cuda" or dtype != torch.bfloat16 or torch.cuda.get_device_capability(device) < (8, 0):
-        return False
-    return bool(find_spec("triton") and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))))
+def fastest_kernels(device: torch.device, dtype: torch.dtype) -> Kernels:
+    if device.type == "cpu":
+        return "numba"
+    suits = dtype == torch.bfloat16 and torch.cuda.get_device_capability(device) >= (8, 0)
+    # Triton builds its launchers with a C compiler.
+    runs = find_spec("triton") and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+    return "triton" if suits and runs else "torch"
 
 
 def gpu_memory(device: torch.device) -> float:

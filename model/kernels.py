@@ -48,7 +48,7 @@ def add_and_norm(
     states: Tensor, update: Tensor | None, rate: float, weight: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The states plus the update after dropout, and that sum's layer norm."""
-    if thread.fusion:
+    if thread.fusion and torch.is_grad_enabled():
         return thread.fusion.add_and_norm(states, update, rate, weight, bias)
     total = states if update is None else _add_with_dropout(states, update, rate)
     return total, _layer_norm(total, weight, bias)

@@ -18,7 +18,8 @@ _ALIGNMENT = 64
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, *, relu: bool = False) -> Tensor:
-    if bias is not None and bias.grad is not None and torch.is_grad_enabled():
+    is_frozen = inputs.requires_grad and not weight.requires_grad
+    if bias is not None and (bias.grad is not None or is_frozen) and torch.is_grad_enabled():
         trained: Tensor = _TrainedLinear.apply(inputs, weight, bias, relu)  # type: ignore[no-untyped-call]
         return trained
     if _suits_onednn(weight) and not (
@@ -50,9 +51,9 @@ class _TrainedLinear(torch.autograd.Function):
         if rectified is not None:
             upstream = torch.ops.aten.threshold_backward.default(upstream, rectified, 0)
         rows = upstream.contiguous().flatten(0, -2)
-        if fusion:
+        if weight.grad is not None and fusion:
             fusion.add_linear_gradients(weight.grad, bias.grad, inputs.flatten(0, -2), rows)
-        else:
+        elif weight.grad is not None:
             add_product(weight.grad, rows.T, inputs.flatten(0, -2))
             bias.grad.add_(rows.sum(0))
         return (rows @ weight).view(inputs.shape), None, None, None
@@ -60,7 +61,7 @@ class _TrainedLinear(torch.autograd.Function):
 
 def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:
     """[positions, width] states to logits, with no gradient."""
-    if not thread.fusion:
+    if not _aligns():
         return linear(states, table, bias)
     logits = aligned_rows(states, len(table))
     for span in aligned_spans(len(table)):
@@ -74,7 +75,11 @@ def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:
 def aligned_spans(pieces: int) -> list[slice]:
     """A vocabulary of odd size would make a GPU's products five times slower, so its end goes apart."""
     cut = pieces - pieces % _ALIGNMENT
-    return [slice(0, cut), slice(cut, pieces)] if thread.fusion and 0 < cut < pieces else [slice(0, pieces)]
+    return [slice(0, cut), slice(cut, pieces)] if _aligns() and 0 < cut < pieces else [slice(0, pieces)]
+
+
+def _aligns() -> bool:
+    return thread.fusion is not None and thread.fusion.kernels == "triton"
 
 
 def aligned_rows(like: Tensor, width: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from math import ceil
 from pathlib import Path
@@ -16,13 +17,16 @@ from ..stages.files import read_json
 from ..stages.kinds import DECODING_FILE
 from .beam import beam_search
 from .cache import CachedDecoder
-from .hardware import TRAINING_BYTES_A_WEIGHT, best_device, gpu_memory, keep_freed_memory
+from .fusion import fusion_of, in_force
+from .hardware import TRAINING_BYTES_A_WEIGHT, Kernels, best_device, gpu_memory
 from .lanes import in_lanes
 from .rows import by_length, padded
 from .saved import Model
 
 CHUNK_LINES = 2000
-_CPU_TOKENS_AT_ONCE = 1 << 13
+_CPU_TOKENS_AT_ONCE = 1 << 14
+# Loading our kernels takes half a second, which a few lines would only wait for.
+_TOKENS_TO_FUSE = 4000
 _SHARE_OF_GPU_MEMORY = 1 / 5
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
@@ -38,7 +42,6 @@ class Translator:
         self.models, self.decoding, self._first = models, decoding, first
         self._device = first.network.target_embedding.device
         self._networks = [model.network.for_decoding() for model in models]
-        keep_freed_memory()
 
     @classmethod
     def load(
@@ -101,10 +104,11 @@ class Translator:
         yield tag + ids[start:]
 
     def _search(self, sources: Sequence[list[int]]) -> list[list[int]]:
-        batches = self._batches([len(source) for source in sources])
-        found = in_lanes(
-            self._search_batch, [[sources[index] for index in batch] for batch in batches], self._device
-        )
+        lengths = [len(source) for source in sources]
+        batches = self._batches(lengths)
+        fuses = self._device.type == "cpu" and sum(lengths) * self.decoding.beam >= _TOKENS_TO_FUSE
+        search = partial(self._search_batch, kernels="numba" if fuses else "torch")
+        found = in_lanes(search, [[sources[index] for index in batch] for batch in batches], self._device)
         by_index = dict(zip(chain.from_iterable(batches), chain.from_iterable(found), strict=True))
         return [by_index[index] for index in range(len(sources))]
 
@@ -124,14 +128,14 @@ class Translator:
         return by_length([length + for_logits for length in lengths], most_tokens, most_padding=1)
 
     @torch.inference_mode()
-    def _search_batch(self, sources: Sequence[list[int]]) -> list[list[int]]:
+    def _search_batch(self, sources: Sequence[list[int]], kernels: Kernels) -> list[list[int]]:
         rows, beam = padded(sources, self._device), self.decoding.beam
         growth = 2 * max(self._first.length_ratio, 1)
         limits = torch.tensor([ceil(growth * len(source)) + 10 for source in sources], device=self._device)
-        decoders = [
-            CachedDecoder(network, rows, beam, self._first.target.never_output) for network in self._networks
-        ]
-        return beam_search(decoders, limits, beam, self.decoding.length_penalty, self._first.target.tag)
+        target = self._first.target
+        with in_force(fusion_of(kernels, self._device)):
+            decoders = [CachedDecoder(network, rows, beam, target.never_output) for network in self._networks]
+            return beam_search(decoders, limits, beam, self.decoding.length_penalty, target.tag)
 
 
 def _rejoin(parts: Iterable[str]) -> str:

@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..model import products
+from ..model.hardware import Kernels
+from ..model.this_thread import thread
 
 Criterion = Callable[[Tensor, slice], tuple[Tensor, Tensor]]
 """The logits of a slice of the positions, to each position's loss and its gradient by those logits."""
@@ -21,9 +23,10 @@ _LOGITS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
 _FEWEST_POSITIONS = 256
 
 
-def term_kernels(*, fused: bool) -> Any:
-    """The module whose `cross_entropy`, `divergence` and `pull` to use."""
-    return import_module(".fused_terms" if fused else ".losses", __package__)
+def term_kernels(kernels: Kernels | None = None) -> Any:
+    """The module whose `cross_entropy`, `divergence` and `pull` to use: by default, this thread's."""
+    kernels = kernels or (thread.fusion.kernels if thread.fusion else "torch")
+    return import_module(".losses" if kernels == "torch" else f".{kernels}_terms", __package__)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..model import products
 from ..model.architecture import NO_DROPOUT, Dropouts
-from ..model.this_thread import thread
 from ..model.transformer import Rows, Transformer
 from ..stages.kinds import (
     CrossEntropy,
@@ -98,12 +97,12 @@ class Objective:
 
 
 def _next_word(text: Rows, smoothing: float) -> losses.Criterion:
-    labels, terms = text.tokens.flatten(), losses.term_kernels(fused=thread.fusion is not None)
+    labels, terms = text.tokens.flatten(), losses.term_kernels()
     return lambda logits, positions: terms.cross_entropy(logits, labels[positions], smoothing)
 
 
 def _imitation(teacher: Transformer, states: Tensor, divergence: str, weight: float) -> losses.Criterion:
-    flat, terms = states.flatten(0, 1), losses.term_kernels(fused=thread.fusion is not None)
+    flat, terms = states.flatten(0, 1), losses.term_kernels()
     return lambda logits, positions: terms.divergence(
         logits,
         products.project(flat[positions], teacher.target_embedding, teacher.output_bias),

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from ..model.hardware import Kernels
 from ..model.lanes import in_lanes, lane_count
 from ..model.transformer import Transformer, Weights
 from .losses import term_kernels
@@ -31,11 +32,11 @@ class Optimiser:
         stiffness: Weights | None = None,
         weight_decay: float = 0.0,
         clip_norm: float = 0.0,
-        fused: bool = False,
+        kernels: Kernels = "torch",
     ) -> None:
         """`stiffness` is EWC's strength × Fisher, for each weight. It pulls towards `start`."""
         initial = start.state_dict()
-        self._architecture, self.fused = start.shape, fused
+        self._architecture, self.kernels = start.shape, kernels
         # The output bias goes last, so that a vocabulary's odd size misaligns nothing after it.
         trained = sorted((name for name in initial if name not in frozen), key="output_bias".__eq__)
         self._shapes = {name: initial[name].shape for name in trained}
@@ -61,10 +62,9 @@ class Optimiser:
 
     def working_model(self, *, first: bool) -> tuple[Transformer, Tensor]:
         """A model for one lane, and the flat buffer that its backward pass adds to."""
-        is_direct = first and (self.fused or self._copy is self.weights)
-        gradient = (
-            self.gradient if is_direct else torch.empty_like(self.gradient if self.fused else self._copy)
-        )
+        # Only a GPU's products can add bfloat16 to float32.
+        like = self.gradient if self.kernels == "triton" else self._copy
+        gradient = self.gradient if first and like.dtype == self.gradient.dtype else torch.empty_like(like)
         model = self.model_on(self._copy)
         for name, view in self.unflatten(gradient).items():
             weight = model.get_parameter(name).requires_grad_()
@@ -116,7 +116,7 @@ class Optimiser:
         gradient, penalty = self.gradient[shard], self.weights.new_zeros(())
         if self._anchor:
             origin, stiffness = self._anchor
-            pull = term_kernels(fused=self.fused).pull
+            pull = term_kernels(self.kernels).pull
             penalty = pull(gradient, self.weights[shard], origin[shard], stiffness[shard])
         return torch.stack([gradient.dot(gradient), penalty])
 

@@ -1,13 +1,13 @@
 """One training step: this rank's share of a batch, the all-reduce, and the update."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..model import kernels
+from ..model.fusion import fusion_of, in_force
 from ..model.lanes import in_lanes, lane_count
 from ..model.transformer import Rows
 from .batches import Batch
@@ -50,11 +50,7 @@ class _Lane:
         self.loss, self._per_token = (optimiser.weights.new_zeros(()) for _ in range(2))
         self._by_shape: dict[object, tuple[dict[str, Tensor], Callable[[], None]]] = {}
         self._slices = 1
-        self._fusion = None
-        if optimiser.fused:
-            from ..model.fusion import Fusion
-
-            self._fusion = Fusion(self._device)
+        self._fusion = fusion_of(optimiser.kernels, self._device)
 
     def run(self, batch: Batch, seed: int) -> None:
         self._per_token.fill_(1 / batch.target_tokens)
@@ -70,8 +66,7 @@ class _Lane:
         try:
             for index in range(self._slices):
                 if self._fusion:
-                    # The lowest bits count a pass's masks.
-                    self._fusion.seed.fill_(seed << 30 | index << 16)
+                    self._fusion.seed(seed << 30 | index << 16)
                 self._run_slice(batch.share(index, self._slices))
         except torch.OutOfMemoryError:
             if self._slices >= batch.rows:
@@ -100,7 +95,7 @@ class _Lane:
         per_token, total = self._per_token, self.loss
 
         def work() -> None:
-            with fusion.in_force() if fusion else nullcontext():
+            with in_force(fusion):
                 loss = objective(model, columns, per_token)
                 loss.backward()
             total.add_(loss.detach())

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..model.architecture import Dropouts
-from ..model.hardware import can_fuse, keep_freed_memory, training_dtype
+from ..model.hardware import fastest_kernels, keep_freed_memory, training_dtype
 from ..stages.kinds import (
     Encoded,
     EncoderDistillation,
@@ -29,7 +29,7 @@ from .step import Step
 from .validation import HeldOut, Validation
 from .workbench import Workbench
 
-# Loading Triton's kernels takes about a second, once a worker, and they save a few milliseconds a step.
+# Loading our kernels takes about a second, once a worker, and they save a few milliseconds a step.
 _STEPS_TO_REPAY_FUSING = 300
 
 
@@ -46,7 +46,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         stiffness=stiffness(stage, model, bench),
         weight_decay=schedule.weight_decay,
         clip_norm=schedule.clip_norm,
-        fused=steps >= _STEPS_TO_REPAY_FUSING and can_fuse(bench.device, dtype),
+        kernels=fastest_kernels(bench.device, dtype) if steps >= _STEPS_TO_REPAY_FUSING else "torch",
     )
     model = replace(
         model,

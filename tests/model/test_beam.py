@@ -6,8 +6,10 @@ from reference import Reference
 from forebear.corpus.subwords import END
 from forebear.model.beam import beam_search
 from forebear.model.cache import CachedDecoder
+from forebear.model.fusion import fusion_of, in_force
 from forebear.model.rows import padded
 
+CPU = torch.device("cpu")
 NEVER = [0, 1, 3]
 
 
@@ -46,14 +48,14 @@ def eager_to_end(seed, pieces):
     ("beam", "penalty", "models", "pieces"),
     [(1, 1.0, 1, 64), (4, 1.0, 1, 256), (3, 0.0, 1, 61), (3, 0.6, 2, 128)],
 )
-def test_cached_batched_search_equals_uncached(beam, penalty, models, pieces):
+@pytest.mark.parametrize("kernels", ["torch", "numba"])
+def test_cached_batched_search_equals_uncached(beam, penalty, models, pieces, kernels):
     networks = [eager_to_end(seed, pieces) for seed in range(models)]
     sources = toy.sentences(8, 1, longest=5)
     limits = [2 * len(source) + 4 for source in sources]
-    decoders = [
-        CachedDecoder(network, padded(sources, torch.device("cpu")), beam, NEVER) for network in networks
-    ]
-    found = beam_search(decoders, torch.tensor(limits), beam, penalty)
+    with in_force(fusion_of(kernels, CPU)), torch.no_grad():
+        decoders = [CachedDecoder(network, padded(sources, CPU), beam, NEVER) for network in networks]
+        found = beam_search(decoders, torch.tensor(limits), beam, penalty)
     references = list(map(Reference, networks))
     assert found == [uncached(references, *each, beam, penalty) for each in zip(sources, limits, strict=True)]
     assert len(set(map(len, found))) > 1

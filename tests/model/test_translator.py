@@ -26,7 +26,9 @@ def lines(learnt):
 
 def test_a_translation_does_not_depend_on_its_neighbours(best, lines):
     translator = Translator.load(best)
-    assert translator.translate(lines) == [translator.translate([line])[0] for line in lines]
+    alone = [translator.translate([line])[0] for line in lines]
+    # So many that our own kernels take them.
+    assert translator.translate(lines * 20) == alone * 20
 
 
 def test_a_paragraph_is_split_and_rejoined_rather_than_cut(best, lines):

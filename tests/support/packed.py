@@ -22,7 +22,7 @@ def batch_of(columns, per_row, width=48):
     return Batch(layouts, sum(map(len, columns["target"])))
 
 
-def gradient_and_loss(network, objective, batch, dtype=torch.float32, ranks=None, fused=False):
-    optimiser = Optimiser(network, dtype, fused=fused)
+def gradient_and_loss(network, objective, batch, dtype=torch.float32, ranks=None, kernels="torch"):
+    optimiser = Optimiser(network, dtype, kernels=kernels)
     Step(optimiser, objective, ranks or Ranks(), seed=1).differentiate(1, batch)
     return optimiser.unflatten(optimiser.gradient), float(optimiser.gradient_and_loss[-1])

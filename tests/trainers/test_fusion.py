@@ -1,4 +1,6 @@
-"""The Triton kernels against the plain ones: on a GPU if there is one, and otherwise interpreted."""
+"""Our kernels against the plain ones. With no GPU, Triton's are interpreted."""
+
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -6,6 +8,7 @@ import toy
 from packed import batch_of, gradient_and_loss
 
 from forebear.model.architecture import Dropouts
+from forebear.model.fusion import fusion_of
 from forebear.stages.kinds import (
     CrossEntropy,
     EncoderDistillation,
@@ -18,10 +21,12 @@ from forebear.trainers.optimiser import Optimiser
 from forebear.trainers.ranks import Ranks
 from forebear.trainers.step import Step
 
-pytest.importorskip("triton")
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+DEVICES = {"triton": DEVICE, "numba": torch.device("cpu")}
+either = pytest.mark.parametrize("kernels", [pytest.param("triton", marks=needs_triton), "numba"])
 COLUMNS = {name: toy.sentences(4, name) for name in ("source", "target", "teacher_source", "target_text")}
 ODD = {"width": 48, "heads": 3, "target_pieces": 77, "encoder_layers": 1, "decoder_layers": 1}
 MARIAN = {"pre_norm": False, "activation": "silu", "output_bias": True, "starts_from_pad": True}
@@ -41,19 +46,23 @@ CASES = {
 @pytest.fixture(autouse=True)
 def one_lane(monkeypatch):
     """The interpreter keeps its state in globals. Small blocks make the kernels' loops go round."""
-    from forebear.model import fused_norm
-    from forebear.trainers import fused_terms
-
     monkeypatch.setattr("forebear.model.lanes._MOST_LANES", 1)
-    monkeypatch.setattr(fused_terms, "_BLOCK", 64)
-    monkeypatch.setattr(fused_norm, "_MOST_PROGRAMS", 1)
+    if find_spec("triton"):
+        monkeypatch.setattr("forebear.trainers.triton_terms._BLOCK", 64)
+        monkeypatch.setattr("forebear.model.triton_norm._MOST_PROGRAMS", 1)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"), [(torch.float32, 1e-4), pytest.param(torch.bfloat16, 0.15, marks=needs_gpu)]
+    ("kernels", "dtype", "tolerance"),
+    [
+        pytest.param("triton", torch.float32, 1e-4, marks=needs_triton),
+        pytest.param("triton", torch.bfloat16, 0.15, marks=needs_gpu),
+        ("numba", torch.float32, 1e-4),
+        ("numba", torch.bfloat16, 0.15),
+    ],
 )
 @pytest.mark.parametrize("name", CASES)
-def test_loss_and_gradient(name, dtype, tolerance):
+def test_loss_and_gradient(name, kernels, dtype, tolerance):
     terms, layout, width = CASES[name]
     rows = [2, 2] if width < 64 else [4]
     batch = batch_of(COLUMNS, rows, width)
@@ -63,27 +72,28 @@ def test_loss_and_gradient(name, dtype, tolerance):
             {name: layout[:, :, torch.arange(width).roll(52)] for name, layout in batch.columns.items()}
         )
 
-    def run(device, dtype, fused):
+    def run(device, dtype, kernels):
         network, teacher = (toy.network(seed, **ODD | layout).to(device) for seed in (1, 2))
         objective = Objective(terms, teachers=dict.fromkeys(terms, teacher.to(dtype)))
-        return gradient_and_loss(network, objective, batch, dtype, fused=fused)
+        return gradient_and_loss(network, objective, batch, dtype, kernels=kernels)
 
-    (gradient, loss), (wanted, wanted_loss) = run(DEVICE, dtype, True), run("cpu", torch.float32, False)
+    gradient, loss = run(DEVICES[kernels], dtype, kernels)
+    wanted, wanted_loss = run("cpu", torch.float32, "torch")
     assert loss == pytest.approx(wanted_loss, rel=tolerance / 4)
     for weight, want in wanted.items():
         assert (gradient[weight].cpu() - want).norm() <= tolerance * want.norm(), weight
 
 
-def test_dropout_has_the_right_rate_and_the_same_mask_both_ways():
-    from forebear.model.fusion import Fusion
-
-    fusion, gain = Fusion(DEVICE), torch.ones(100, device=DEVICE)
+@either
+def test_dropout_has_the_right_rate_and_the_same_mask_both_ways(kernels):
+    device = DEVICES[kernels]
+    fusion, gain = fusion_of(kernels, device), torch.ones(100, device=device)
 
     def masks(seed):
-        fusion.seed.fill_(seed << 30)
+        fusion.seed(seed << 30)
         with fusion.in_force():
             for _ in range(2):
-                update = torch.ones(200, 100, device=DEVICE, requires_grad=True)
+                update = torch.ones(200, 100, device=device, requires_grad=True)
                 total, normed = fusion.add_and_norm(torch.zeros_like(update), update, 0.25, gain, gain)
                 (total + 0 * normed).sum().backward()
                 assert torch.equal(update.grad, total)
@@ -92,11 +102,14 @@ def test_dropout_has_the_right_rate_and_the_same_mask_both_ways():
     first, second = masks(1)
     assert float(first.mean()) == pytest.approx(1, abs=0.02)
     assert float(((first == 0) & (second == 0)).float().mean()) == pytest.approx(0.25**2, abs=0.01)
+    for axis in (0, 1):
+        neighbours = (first == 0) & (first.roll(1, axis) == 0)
+        assert float(neighbours.float().mean()) == pytest.approx(0.25**2, abs=0.01)
     assert [torch.equal(list(masks(seed))[0], first) for seed in (1, 2)] == [True, False]  # noqa: RUF015
 
 
-def trained(device, fused, objective, steps=4, rate=0.01, dtype=torch.float32, **options):
-    optimiser = Optimiser(toy.network(**ODD).to(device), dtype, fused=fused, clip_norm=1.0, **options)
+def trained(device, kernels, objective, steps=4, rate=0.01, dtype=torch.float32, **options):
+    optimiser = Optimiser(toy.network(**ODD).to(device), dtype, kernels=kernels, clip_norm=1.0, **options)
     step, losses = Step(optimiser, objective, Ranks(), seed=1), []
     for number in range(1, steps + 1):
         step(number, batch_of(COLUMNS, [2, 2] if number % 3 else [1, 3], 32), rate / number)
@@ -105,23 +118,25 @@ def trained(device, fused, objective, steps=4, rate=0.01, dtype=torch.float32, *
     return losses
 
 
-def test_steps_with_ewc_and_frozen_weights_follow_the_plain_ones(monkeypatch):
-    monkeypatch.setattr("forebear.trainers.fused_terms._BLOCK", 2048)
+@either
+def test_steps_with_ewc_and_frozen_weights_follow_the_plain_ones(kernels, monkeypatch):
+    if kernels == "triton":
+        monkeypatch.setattr("forebear.trainers.triton_terms._BLOCK", 2048)
 
-    def losses(device, fused):
+    def losses(device, kernels):
         held = toy.network(5, **ODD).to(device).state_dict()
         stiffness = {name: 50 * weight.abs() for name, weight in held.items()}
         frozen = {name for name in held if name.startswith(("decoder.layers", "target"))}
-        return trained(device, fused, Objective([CrossEntropy(0.1)]), stiffness=stiffness, frozen=frozen)
+        return trained(device, kernels, Objective([CrossEntropy(0.1)]), stiffness=stiffness, frozen=frozen)
 
-    assert losses(DEVICE, True) == pytest.approx(losses("cpu", False), rel=1e-3)
+    assert losses(DEVICES[kernels], kernels) == pytest.approx(losses("cpu", "torch"), rel=1e-3)
 
 
 @needs_gpu
-@pytest.mark.parametrize("fused", [False, True])
-def test_a_replayed_graph_draws_new_masks_that_follow_the_seed(fused):
+@pytest.mark.parametrize("kernels", ["torch", "triton"])
+def test_a_replayed_graph_draws_new_masks_that_follow_the_seed(kernels):
     noisy = Objective([CrossEntropy(0.1), SelfConsistency(1.0)], Dropouts(0.3))
-    first, again = (trained(DEVICE, fused, noisy, steps=8, rate=0, dtype=torch.bfloat16) for _ in range(2))
+    first, again = (trained(DEVICE, kernels, noisy, steps=8, rate=0, dtype=torch.bfloat16) for _ in range(2))
     assert first == again
     assert len(set(first)) == 8
 
@@ -139,7 +154,7 @@ def test_new_settings_compile_nothing(monkeypatch):
         teacher = toy.network(2, **ODD).to(DEVICE)
         stiffness = {name: value * weight.abs() for name, weight in teacher.state_dict().items()}
         objective = Objective(terms, Dropouts(value), dict.fromkeys(terms, teacher))
-        return trained(DEVICE, True, objective, rate=value / 10, stiffness=stiffness)
+        return trained(DEVICE, "triton", objective, rate=value / 10, stiffness=stiffness)
 
     before, compiled = run(0.1), []
     monkeypatch.setattr(
@@ -156,7 +171,7 @@ def test_a_gpu_that_runs_out_of_memory_accumulates_the_same_batch():
 
     def steps():
         network = toy.network(width=256, heads=4, feed_forward=8192).to(DEVICE)
-        optimiser = Optimiser(network, torch.bfloat16, fused=True)
+        optimiser = Optimiser(network, torch.bfloat16, kernels="triton")
         step = Step(optimiser, Objective([CrossEntropy(0.1)]), Ranks(), seed=1)
         for number in range(4):
             step.differentiate(number, batch)

@@ -33,7 +33,7 @@ def as_a_rank(rank, folder):
     if torch.cuda.is_available():
         # Two ranks may share a GPU under gloo, which lets one GPU show that graphs and the all-reduce agree.
         shared, alone = (
-            trained(1, device="cuda", steps=6, fused=True, ranks=each) for each in (ranks, Ranks())
+            trained(1, device="cuda", steps=6, kernels="triton", ranks=each) for each in (ranks, Ranks())
         )
         assert float(shared.loss_sum) == pytest.approx(float(alone.loss_sum), rel=1e-3)
 

@@ -1,9 +1,8 @@
 """Dropout, the residual sum and the next layer norm as one Triton kernel each way."""
 # mypy: disable-error-code="untyped-decorator"
 
-from typing import Any
+from collections.abc import Sequence
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -13,39 +12,16 @@ _TILE = 2048
 _MOST_PROGRAMS = 512
 
 
-class AddAndNorm(torch.autograd.Function):
-    """The norm's own gradients are added to its `.grad`. The mask follows `seed + salt`, and isn't kept."""
+def forward(states: Tensor, others: Sequence[Tensor | None], rate: float, seed: Tensor, salt: int) -> None:
+    """The mask follows `seed + salt`."""
+    rows, sizes = states.shape[:-1].numel(), _sizes(states.shape[-1])
+    _forward[(triton.cdiv(rows, sizes["tile"]),)](states, *others, rows, rate, seed, salt, **sizes)
 
-    @staticmethod
-    def forward(
-        context: Any,
-        states: Tensor,
-        update: Tensor | None,
-        weight: Tensor,
-        bias: Tensor,
-        rate: float,
-        seed: Tensor,
-        salt: int,
-    ) -> tuple[Tensor, Tensor]:
-        rows, sizes = states.numel() // len(weight), _sizes(len(weight))
-        total, normed = torch.empty_like(states), torch.empty_like(states)
-        tensors = (states, update, weight, bias, total, normed)
-        _forward[(triton.cdiv(rows, sizes["tile"]),)](*tensors, rows, float(rate), seed, salt, **sizes)
-        context.save_for_backward(total)
-        context.set_materialize_grads(False)
-        context.rest = weight, bias, update is not None, (rows, float(rate), seed, salt)
-        return total, normed
 
-    @staticmethod
-    def backward(context: Any, by_total: Tensor | None, by_normed: Tensor) -> tuple[Tensor | None, ...]:
-        (total,), (weight, bias, has_update, scalars) = context.saved_tensors, context.rest
-        sizes = _sizes(len(weight))
-        by_states, by_update = torch.empty_like(total), torch.empty_like(total) if has_update else None
-        by_total = None if by_total is None else by_total.contiguous()
-        inputs = (total, weight, by_total, by_normed.contiguous())
-        programs = min(triton.cdiv(scalars[0], sizes["tile"]), _MOST_PROGRAMS)
-        _backward[(programs,)](*inputs, by_states, by_update, weight.grad, bias.grad, *scalars, **sizes)
-        return by_states, by_update, None, None, None, None, None
+def backward(total: Tensor, others: Sequence[Tensor | None], rate: float, seed: Tensor, salt: int) -> None:
+    rows, sizes = total.shape[:-1].numel(), _sizes(total.shape[-1])
+    programs = min(triton.cdiv(rows, sizes["tile"]), _MOST_PROGRAMS)
+    _backward[(programs,)](total, *others, rows, rate, seed, salt, **sizes)
 
 
 def _sizes(width: int) -> dict[str, int]:
