@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..spaces.errors import SettingError
 from ..spaces.nested import Settings, nest
+from ..spaces.recipe import SCALE
 from ..spaces.space import Space
 from ..stages.events import StageError
 from ..stages.methods import can_average
@@ -16,7 +17,6 @@ from ..stages.records import Record
 from ..stages.stage import Stage, graph
 from .workspace import Workspace
 
-_SCALE = ("model", "parent_budget", "child_budget")
 Build = Callable[[Sequence[Stage]], None]
 
 
@@ -55,7 +55,7 @@ def finalists(workspace: Workspace, trials: Iterable[tuple[Record, Plan]]) -> li
 def baselines(workspace: Workspace, space: Space, best: Plan | None = None) -> list[Contender]:
     """They get the training blocks that the trials got, and the best one's model and budgets."""
     of_the_recipe = {name: value for name, value in space.fixed.items() if "_training." in name}
-    scale = {name: value for name, value in (best.settings if best else {}).items() if name in _SCALE}
+    scale = {name: value for name, value in (best.settings if best else {}).items() if name in SCALE}
     training = workspace.study.training | of_the_recipe | scale
     recipes: dict[str, Settings] = {"scratch": {"method": "scratch"}}
     wanted = workspace.file.search.baselines

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import chain, islice, product
 from math import exp, inf, log
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import optuna
 from optuna.trial import TrialState
 
 from ..spaces.distributions import Axis, Point, Range
 from ..spaces.nested import Settings
+from ..spaces.recipe import SCALE
 from ..spaces.space import Space
 from ..stages.cost import flops
 from ..stages.plans import Plan
@@ -30,7 +30,6 @@ _MOST_PLANNED = 120
 _RANDOM_TRIES = 100
 _MOST_IN_FORECAST = 150
 _COST_EXPONENT = 0.5
-_SCALES = ("model", "parent_budget", "child_budget", "back_translation")
 _UNPROMISING_BELOW = 0.1
 SCOUTING = {"parent_budget": 0.25}
 """What a trial adds to its settings to try a lineage cheaply."""
@@ -56,6 +55,13 @@ class Candidate:
     @property
     def option(self) -> Option:
         return Option(self.point, self.plan.recipe)
+
+
+class _Prospect(NamedTuple):
+    point: Point
+    settings: Settings
+    gain: float
+    chance: float
 
 
 def cost_in(store: Store) -> Callable[[Stage], float]:
@@ -179,55 +185,64 @@ class Sampler:
             yield max(self._tried, key=lambda tried: tried[1])[0].point
 
     def _best_value(self, affordable: float) -> Candidate | None:
-        best_first = sorted(self._tried, key=lambda tried: -tried[1])[:_MOST_IN_FORECAST]
-        running = [candidate for candidate, _ in self._running.values()]
-        lineages: list[Point] = [{}]
-        if among := self._space.searched.get("lineage"):
-            seen = dict.fromkeys(each.plan.recipe.lineage for each in [c for c, _ in best_first] + running)
-            lineages += lineage_points(among, self._ranked, list(seen)[:_PROMISING_LINEAGES])
-        drawn = [self._complete(proposal | lineage) for proposal in self._proposals() for lineage in lineages]
-
-        def ranked(options: Sequence[tuple[Point, Settings]]) -> list[tuple[Point, Settings, float, float]]:
-            gains, chances = self._forecast(
-                [Option(point, self._space.recipe(settings)) for point, settings in options],
-                [(candidate.option, score) for candidate, score in best_first],
-                [candidate.option for candidate in running],
-            )
-            return [(*options[at], gains[at], chances[at]) for at in np.argsort(-gains, kind="stable")]
-
-        likeliest = ranked(drawn)
-        if affordable < inf and (rescaled := self._rescaled(likeliest[0][0])):
-            likeliest = ranked(
-                [*rescaled, *(each[:2] for each in likeliest[: _MOST_PLANNED - len(rescaled)])]
-            )
+        """If nothing is affordable, the cheapest."""
         # Planning is the slow part, so only the likeliest are planned and costed.
         planned = (
-            (Candidate(point, self._plan(settings)), gain, chance)
-            for point, settings, gain, chance in likeliest
+            (Candidate(each.point, self._plan(each.settings)), each) for each in self._likeliest(affordable)
         )
         shortlist, cheapest = [], None
-        for candidate, gain, chance in islice(
-            (each for each in planned if self._is_new(each[0])), _MOST_PLANNED
-        ):
+        for candidate, prospect in islice((each for each in planned if self._is_new(each[0])), _MOST_PLANNED):
             cost = 1 + self._cost(candidate.plan.model)
             if cost <= affordable:
                 # Under a time limit, the first trial is the best that fits, whatever it costs.
-                value = gain / cost**_COST_EXPONENT if self._taken or affordable == inf else gain
-                shortlist.append((not self._would_wait(candidate), value, chance, candidate))
+                exponent = _COST_EXPONENT if self._taken or affordable == inf else 0
+                merit = not self._would_wait(candidate), prospect.gain / cost**exponent
+                shortlist.append((merit, prospect.chance, candidate))
             elif not cheapest or cost < cheapest[0]:
                 cheapest = cost, candidate
             if len(shortlist) == _SHORTLIST:
                 break
         if not shortlist:
             return cheapest and cheapest[1]
-        _, _, chance, chosen = max(shortlist, key=lambda each: each[:2])
+        _, chance, chosen = max(shortlist, key=lambda each: each[0])
         return self._scouted(chosen) if chance < _UNPROMISING_BELOW else chosen
 
-    def _rescaled(self, point: Point) -> list[tuple[Point, Settings]]:
+    def _likeliest(self, affordable: float) -> list[_Prospect]:
+        """Optuna's proposals on lineages near the best ones. With a time limit, the first at each scale."""
+        lineages: list[Point] = [{}]
+        if among := self._space.searched.get("lineage"):
+            known = (each for each, _ in (*self._best_first(), *self._running.values()))
+            seen = dict.fromkeys(each.plan.recipe.lineage for each in known)
+            lineages += lineage_points(among, self._ranked, list(seen)[:_PROMISING_LINEAGES])
+        likeliest = self._prospects([proposal | each for proposal in self._proposals() for each in lineages])
+        if affordable < inf and (rescaled := self._rescaled(likeliest[0].point)):
+            others = likeliest[: _MOST_PLANNED - len(rescaled)]
+            return self._prospects([*rescaled, *(each.point for each in others)])
+        return likeliest
+
+    def _best_first(self) -> list[tuple[Candidate, float]]:
+        return sorted(self._tried, key=lambda tried: -tried[1])[:_MOST_IN_FORECAST]
+
+    def _prospects(self, points: Sequence[Point]) -> list[_Prospect]:
+        """The largest expected gain first."""
+        drawn = list(map(self._complete, points))
+        gains, chances = self._forecast(
+            [Option(point, self._space.recipe(settings)) for point, settings in drawn],
+            [(candidate.option, score) for candidate, score in self._best_first()],
+            [candidate.option for candidate, _ in self._running.values()],
+        )
+        prospects = (
+            _Prospect(point, settings, gain, chance)
+            for (point, settings), gain, chance in zip(drawn, gains, chances, strict=True)
+        )
+        return sorted(prospects, key=lambda each: -each.gain)
+
+    def _rescaled(self, point: Point) -> list[Point]:
         """The point at every size of model and length of training that the space offers."""
-        scales = {name: among.extremes() for name, among in self._space.searched.items() if name in _SCALES}
+        searched = self._space.searched.items()
+        scales = {name: among.extremes() for name, among in searched if name in (*SCALE, "back_translation")}
         combinations = product(*scales.values()) if scales else ()
-        return [self._complete(point | dict(zip(scales, values, strict=True))) for values in combinations]
+        return [point | dict(zip(scales, values, strict=True)) for values in combinations]
 
     def _would_wait(self, candidate: Candidate) -> bool:
         """Whether every training that it lacks is one that running trials lack too, or comes after one."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -151,7 +152,20 @@ class Trials:
     def _count(self, record: Record, candidate: Candidate) -> None:
         self.finished.append((record, candidate.plan))
         self.retention.trial_ended(candidate)
-        self.sampler.tell(candidate, record.state, record.valid.get(self._workspace.metric))
+        score = record.valid.get(self._workspace.metric)
+        if score is not None and record.state == "pruned":
+            score += self._lead_over_curves()
+        self.sampler.tell(candidate, record.state, score)
+
+    def _lead_over_curves(self) -> float:
+        """A curve is greedy, and may be of a sample of the validation set, which can be easier or harder."""
+        metric = self._workspace.metric
+        leads = [
+            record.valid[metric] - max(point[metric] for point in record.curve)
+            for record, _ in self.finished
+            if record.state == "complete" and record.curve and metric in record.curve[0]
+        ]
+        return fmean(leads) if leads else 0.0
 
     def _name(self, plan: Plan) -> str:
         words = [plan.recipe.name]

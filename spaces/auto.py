@@ -27,11 +27,11 @@ def auto_space(file: StudyFile) -> Settings:
             "parent_budget": _first_of(1, 0.1, 0.3, 2),
             "vocabulary": "parent_like",
             "new_rows": "composed",
-            "replay": {"float": [0, 0.7], "first": 0.3 if file.has_target_text else 0.5},
+            "replay": {"float": [0, 0.7], "first": 0.3 if file.has_text("target") else 0.5},
         }
         if file.shared_side == "target":
             space["transliterate"] = _first_of(False, True)
-    if file.has_target_text:
+    if file.has_text("target"):
         space |= {
             "back_translation": _first_of(True, False),
             "back_translation_lines": _first_of(50_000, 100_000, 200_000),

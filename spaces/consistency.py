@@ -5,7 +5,7 @@ from .errors import KeyPath, SettingError
 from .recipe import CHILD, Recipe
 from .section import suggestion
 from .space import Space
-from .study import SIZES, StudyFile
+from .study import SIZES, ModelSize, StudyFile
 
 
 def check_languages(file: StudyFile) -> None:
@@ -39,6 +39,13 @@ def check_space(space: Space, file: StudyFile) -> None:
             _check_recipe(space.recipe(settings | {"method": method}), file, space.at)
 
 
+def check_freeze_depth(recipe: Recipe, size: ModelSize, at: KeyPath) -> None:
+    """A pretrained parent's size is known only once its files have been read."""
+    if recipe.uses("freeze_depth") and (recipe.freeze_depth or 0) > size.decoder_layers:
+        problem = f"the decoder has {size.decoder_layers} layers: freeze at most that many."
+        raise SettingError((*at, "freeze_depth"), problem)
+
+
 def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
     def refuse(name: str, problem: str) -> None:
         if recipe.uses(name):
@@ -63,8 +70,8 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
             refuse("transliterate", "it changes source text, and these parents share their source already.")
     model = SIZES[recipe.model] if recipe.model else file.model
     is_pretrained = any(members[0].parent in file.pretrained_parents for members in recipe.lineage)
-    if not is_pretrained and (recipe.freeze_depth or 0) > model.decoder_layers:
-        refuse("freeze_depth", f"the decoder has {model.decoder_layers} layers: freeze at most that many.")
+    if not is_pretrained:
+        check_freeze_depth(recipe, model, at)
     if (recipe.language_model_depth or 0) > (most := min(model.encoder_layers, model.decoder_layers)):
         refuse("language_model_depth", f"the translator has {most} layers a side: use at most that many.")
     if recipe.regulariser == "language_model" and recipe.method != "scratch":
@@ -73,8 +80,7 @@ def _check_recipe(recipe: Recipe, file: StudyFile, at: KeyPath) -> None:
         if recipe.tied_embeddings:
             refuse("language_models", "each has its own embeddings: turn `tied_embeddings` off.")
         for side, language in (("source", file.source), ("target", file.target)):
-            has_text = language in file.monolingual or (file.corpus_parents and side == file.shared_side)
-            if recipe.language_models in (side, "both") and not has_text:
+            if recipe.language_models in (side, "both") and not file.has_text(side):
                 refuse("language_models", f"add {language} text under `monolingual` to pre-train on.")
-    if recipe.back_translation and not file.has_target_text:
+    if recipe.back_translation and not file.has_text("target"):
         refuse("back_translation", f"add {file.target} text under `monolingual` to translate back.")

@@ -10,6 +10,8 @@ from .section import Count, Fraction, Section, Whole
 from .training import ChildTraining, ParentTraining
 
 CHILD = "child"
+SCALE = ("model", "parent_budget", "child_budget")
+"""The settings that spend more or less on one and the same method."""
 
 
 class Member(Section):

@@ -164,10 +164,10 @@ class StudyFile(Section):
         same_target = all(self.languages_of(name)[1] == self.target for name in self.parents)
         return "target" if same_target else "source"
 
-    @property
-    def has_target_text(self) -> bool:
-        """Beyond the child's own, to translate back."""
-        return self.target in self.monolingual or (bool(self.corpus_parents) and self.shared_side == "target")
+    def has_text(self, side: str) -> bool:
+        """Beyond the child's own pairs."""
+        language = self.source if side == "source" else self.target
+        return language in self.monolingual or (bool(self.corpus_parents) and self.shared_side == side)
 
     @property
     def child_language(self) -> str:

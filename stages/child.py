@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..spaces.recipe import CHILD, Member, Recipe
 from ..spaces.study import ModelSize
-from .blocks import anchor, learnt_vocabulary, part, resampled
+from .blocks import anchor, learnt_vocabulary, part, resampled, sample
 from .defaults import estimated_tokens, schedule_for
 from .kinds import (
     CrossEntropy,
@@ -34,6 +34,7 @@ from .lineage import (
 from .task import Task
 
 _CHILD_COPIES_IN_PARENT_LIKE_VOCABULARY = 10
+_CHECKPOINT_TOKENS, _FEWEST_CHECKPOINT_PAIRS = 6000, 200
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,14 @@ class Child:
             task, name, [self.corpus], size, tied=recipe.tied_embeddings and not self.rounds
         )
 
+    @cached_property
+    def _checkpoint_pairs(self) -> Pairs:
+        """Decoding all of a large validation set at every checkpoint would take as long as the steps."""
+        valid = self.corpus.valid
+        tokens = max(_CHECKPOINT_TOKENS, estimated_tokens(self.corpus.train.target) // 20)
+        size = max(_FEWEST_CHECKPOINT_PAIRS, valid.target.lines * tokens // estimated_tokens(valid.target))
+        return Pairs(sample([valid.source], size), sample([valid.target], size))
+
     def training(self, role: Role, mixture: Sequence[Share]) -> Training:
         """Cross-entropy on the mixture, from the parent if there is one."""
         task, recipe, parent = self.task, self.recipe, self.rounds[-1] if self.rounds else None
@@ -115,7 +124,7 @@ class Child:
             mixture=tuple(
                 part(each.pairs, source, target, each.share, marked=each.marked) for each in mixture
             ),
-            valid=(self.corpus.valid,),
+            valid=(self._checkpoint_pairs,),
             terms=(CrossEntropy(schedule.label_smoothing),),
             schedule=schedule,
             seed=self.seed,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..spaces.consistency import check_freeze_depth
 from ..spaces.errors import SettingError
 from ..spaces.recipe import Recipe
 from ..spaces.study import SIZES, Decoding
@@ -74,13 +75,10 @@ def _train(child: Child, back_translated: Pairs | None) -> Training:
 
 
 def _tsft_step1(child: Child) -> Training:
-    recipe, layers = child.recipe, child.size.decoder_layers
+    recipe = child.recipe
+    check_freeze_depth(recipe, child.size, ("recipe",))
     # The paper freezes 4 of 6 layers.
-    depth = round(layers * 2 / 3) if recipe.freeze_depth is None else recipe.freeze_depth
-    if depth > layers:
-        raise SettingError(
-            ("recipe", "freeze_depth"), f"the decoder has {layers} layers: freeze at most that many."
-        )
+    depth = round(child.size.decoder_layers * 2 / 3) if recipe.freeze_depth is None else recipe.freeze_depth
     step1 = replace(
         child.training("step1", [Share(child.corpus.train, 1.0)]),
         label=f"{child.label} step 1 l={depth}",

@@ -26,9 +26,10 @@ def database_uri(out: Path) -> str:
     return f"sqlite:///{quote(str(out.absolute() / DATABASE_FILE))}"
 
 
-def create_database(out: Path) -> str:
-    """Returns its URI. It is made elsewhere first, because MLflow can't open one that was left half made."""
+def ready_database(out: Path) -> str:
+    """The URI of the folder's database, made if need be, and pointing at the folder's artifacts."""
     if not (out / DATABASE_FILE).exists():
+        # MLflow can't open one that was left half made.
         with scratch_folder() as folder:
             open_client(database_uri(folder)).search_experiments()
             write_atomically(out / DATABASE_FILE, (folder / DATABASE_FILE).read_bytes())

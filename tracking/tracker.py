@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..stages.stage import digest_of
-from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, create_database, open_client
+from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, open_client, ready_database
 from .runs import NOTE, Run, as_markdown
 from .winner import log_winner
 
@@ -96,7 +96,7 @@ class Tracker:
 
     @cached_property
     def _client(self) -> Any:
-        return open_client(self._server or create_database(self._out))
+        return open_client(self._server or ready_database(self._out))
 
     @cached_property
     def _experiments(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..spaces.errors import InputError
-from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, create_database, open_client
+from .database import DATABASE_FILE, PRIVATE, ROLE_TAG, artifacts_uri, open_client, ready_database
 
 _HOST = "127.0.0.1"
 
@@ -27,7 +27,7 @@ def serving(out: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen
         raise InputError(
             f"{out} has no {DATABASE_FILE}. Name the --out folder of a study that was tracked here."
         )
-    uri, port = create_database(out), _free_port(port)
+    uri, port = ready_database(out), _free_port(port)
     page = _trials_page(open_client(uri))
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--host", _HOST, "--port", str(port), "--no-serve-artifacts"]

@@ -6,6 +6,8 @@ import toy
 from forebear.spaces.presets import comparison_preset, recipe_preset
 from forebear.spaces.recipe import Recipe
 from forebear.stages.plans import Plan
+from forebear.trainers.perform import perform
+from forebear.trainers.workbench import Workbench
 
 BASE = {"method": "tsft", "lineage": ["far", "aunt"], "ewc_strength": 1, "freeze_depth": 1}
 STEP2 = {"step2"}
@@ -160,3 +162,22 @@ def test_every_preset_plans(tmp_path, name):
         rows = len(comparison_preset(name, list(PAPER_PARENTS), ()))
         # The toy parents are all one corpus, so only comparisons of methods must all differ.
         assert len(goals) == rows if name.startswith(("tsft", "ewc")) else 1 < len(goals) <= rows
+
+
+def test_checkpoints_are_chosen_on_a_sample_of_a_large_validation_set_and_the_child_is_scored_on_all(
+    tmp_path,
+):
+    toy.write_study(tmp_path)
+    toy.write_corpus(tmp_path / "kid/valid", "kid", 3000, "many")
+    _, store, prepared = toy.prepared(tmp_path)
+    plan = Plan.of(prepared.task, {"lineage": ["aunt"]}, None)
+    (sampled,), whole = plan.model.valid, prepared.task.child.valid
+    assert 200 <= sampled.target.lines < 1000
+    assert plan.goal.references == whole.target
+    for side in (sampled.source, sampled.target):
+        perform(side, Workbench(store))
+
+    def pairs(of):
+        return set(zip(store.lines(of.source), store.lines(of.target), strict=True))
+
+    assert pairs(sampled) < pairs(whole)

@@ -16,7 +16,7 @@ import toy
 
 from forebear.model import Translator
 from forebear.search import train
-from forebear.tracking.database import create_database, open_client
+from forebear.tracking.database import open_client, ready_database
 from forebear.tracking.ui import serving
 
 LINES = ["007", "NA", "", " ".join(toy.lexicon("kid")[:3])]
@@ -38,7 +38,7 @@ def out(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(out):
-    return open_client(create_database(out))
+    return open_client(ready_database(out))
 
 
 @pytest.fixture(scope="module")
