@@ -14,7 +14,7 @@ from .consistency import check_languages, check_space
 from .distributions import is_distribution
 from .errors import InputError, KeyPath, SettingError
 from .nested import Settings, assign, flatten
-from .presets import STUDY_DEFAULTS, comparison_preset, recipe_preset
+from .presets import STUDY_DEFAULTS, comparison_preset, default_settings, recipe_preset
 from .recipe import Recipe
 from .section import spelt_out
 from .space import Space
@@ -144,9 +144,7 @@ def _space(written: object, at: KeyPath, file: StudyFile, training: Settings) ->
     if not isinstance(written, Mapping):
         raise SettingError(at, "should be a preset's name, or a mapping of settings.")
     own = flatten(written, is_distribution)
-    parents = list(file.parents)
     named = recipe_preset(str(own.pop("preset")), file, at) if "preset" in own else {}
-    defaults = {"method": "tm", "lineage": [parents]} if parents else {"method": "scratch"}
-    space = Space.parse(defaults | flatten(named, is_distribution) | training | own, at)
+    space = Space.parse(default_settings(file) | flatten(named, is_distribution) | training | own, at)
     check_space(space, file)
     return space

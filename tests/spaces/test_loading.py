@@ -88,3 +88,9 @@ def test_teachers_are_refused_when_parents_share_the_source(tmp_path):
         load_study(path)
     searched = load_study(path, ["recipe=auto"]).space.searched.keys()
     assert "replay" in searched and not searched & {"back_translation", "transliterate"}
+
+
+@pytest.mark.parametrize("recipe", ["auto_guess", "{method: tm}"])
+def test_the_default_lineage_starts_from_the_pretrained_parent(tmp_path, recipe):
+    study = load(tmp_path, f"recipe: {recipe}", "parents.opus={model: some/model}")
+    assert study.space.recipe(study.space.fixed).name == "opus>de+no · tm"
