@@ -22,10 +22,10 @@ def carry_over(
     """Write `values`, laid out like the donor's weights, over those of `into` that the heir inherits.
 
     Layers match by name. An embedding row follows its piece, which is looked for on the same side of the
-    donor first.
+    donor first. So does an output bias.
     """
     for name in values.keys() & into.keys():
-        if not name.endswith("embedding"):
+        if not name.endswith(("embedding", "output_bias")):
             into[name].copy_(values[name])
     shape = donor.network.shape
     # A language model has only one side to give.
@@ -38,6 +38,8 @@ def carry_over(
             known = _rows_by_piece(donor.subwords(origin))
             rows = [row for row, piece in enumerate(pieces) if piece in known]
             table[rows] = _table(values, origin)[[known[pieces[row]] for row in rows]].to(table)
+            if side == origin == "target" and "output_bias" in into:
+                into["output_bias"][rows] = values["output_bias"][[known[pieces[row]] for row in rows]]
 
 
 def _table(weights: Weights, side: str) -> Tensor:

@@ -20,9 +20,8 @@ def taught(child: Child, training: Training, weight: float) -> Training:
         problem = (
             f"{lineage_name(lineage)} and {lineage_name(recipe.lineage)} have different target vocabularies."
         )
-        raise SettingError(
-            ("recipe", "teacher"), f"{problem} Start both from the same pretrained model, or neither."
-        )
+        cure = "Start both from the same pretrained model, or from none and without `tied_embeddings`."
+        raise SettingError(("recipe", "teacher"), f"{problem} {cure}")
     known = corpora_of(task, recipe, lineage[-1:])
     originals = {each.train.target: each.train.source for each in (*child.parents, *known)}
     mixture = []

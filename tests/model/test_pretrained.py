@@ -15,6 +15,7 @@ from forebear.corpus.subwords import END, UNKNOWN
 from forebear.model import Translator, products
 from forebear.model.export import export
 from forebear.model.rows import padded
+from forebear.model.saved import Model
 from forebear.search import InputError, train
 from forebear.stages.plans import Plan
 from forebear.trainers.workbench import Workbench
@@ -107,6 +108,24 @@ def test_the_childs_text_is_never_unknown(lab):
         parent = lab.build(lab.task.pretrained["big"])
         assert model.source.pieces[model.source.tag] == "__kid__"
         assert torch.equal(*(parent.network.target_embedding[each.source.tag] for each in (model, parent)))
+
+
+def test_an_output_bias_follows_its_piece_into_another_vocabulary(tmp_path):
+    foreign.write_model("marian", tmp_path / "big")
+    into_kid = {"source": "en", "target": "kid", "parents": {"big": {"model": "big"}}}
+    recipe = {"vocabulary": "own", "child_training": {"max_steps": 0}}
+    _, store, data = toy.prepared(tmp_path, recipe=recipe, **into_kid)
+    train(tmp_path / "study.yaml", tmp_path / "out", store=tmp_path / "store")
+    parent, child = (
+        dict(zip(model.target.pieces, model.network.output_bias.tolist(), strict=True))
+        for model in (
+            Workbench(store).model(data.task.pretrained["big"]),
+            Model.load(tmp_path / "out/best", CPU),
+        )
+    )
+    assert child == {piece: parent.get(piece, 0) for piece in child}
+    assert list(child) != list(parent)[: len(child)]
+    assert any(child.values())
 
 
 def run_card(folder, lines, monkeypatch):
