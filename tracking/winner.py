@@ -10,7 +10,17 @@ from .runs import Winner
 
 _KEY = "forebear.model"
 _PACKAGES = ("model", "stages", "corpus", "spaces")
-_LIBRARIES = ("langcodes", "numpy", "pydantic", "regex", "safetensors", "sentencepiece", "torch", "uroman")
+_LIBRARIES = (
+    "langcodes",
+    "numba",
+    "numpy",
+    "pydantic",
+    "regex",
+    "safetensors",
+    "sentencepiece",
+    "torch",
+    "uroman",
+)
 
 
 def log_winner(client: Any, run_id: str, winner: Winner) -> None:

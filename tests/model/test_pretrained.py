@@ -112,8 +112,9 @@ def test_the_childs_text_is_never_unknown(lab):
 
 def test_an_output_bias_follows_its_piece_into_another_vocabulary(tmp_path):
     foreign.write_model("marian", tmp_path / "big")
-    into_kid = {"source": "en", "target": "kid", "parents": {"big": {"model": "big"}}}
-    recipe = {"vocabulary": "own", "child_training": {"max_steps": 0}}
+    parents = {"big": {"model": "big"}, "aunt": CORPUS["aunt"] | {"source": "en"}}
+    into_kid = {"source": "en", "target": "kid", "parents": parents}
+    recipe = {"lineage": ["big"], "vocabulary": "own", "child_training": {"max_steps": 0}}
     _, store, data = toy.prepared(tmp_path, recipe=recipe, **into_kid)
     train(tmp_path / "study.yaml", tmp_path / "out", store=tmp_path / "store")
     parent, child = (

@@ -59,23 +59,37 @@ def test_a_trial_has_what_it_takes_to_repeat_it_and_links_to_its_stages(client):
     assert [client.get_run(run).info.run_name for run in linked] == ["parent aunt", "aunt · tm"]
 
 
-def test_the_winner_loads_with_its_own_code_and_can_be_registered(out, client, winner):
+def test_the_winner_loads_with_its_own_code_and_requirements_and_can_be_registered(out, client, winner):
     program = """
-import json, sys
+import builtins, json, sys
 sys.meta_path = [finder for finder in sys.meta_path if "forebear" not in repr(finder)]
 import mlflow
+
+imported, plain_import = set(), builtins.__import__
+def noting_import(name, globals=None, locals=None, fromlist=(), level=0):
+    if not level and (globals or {}).get("__name__", "").startswith("forebear."):
+        imported.add(name.partition(".")[0])
+    return plain_import(name, globals, locals, fromlist, level)
+builtins.__import__ = noting_import
+
 mlflow.register_model(sys.argv[1], "kid")
 translations = mlflow.pyfunc.load_model("models:/kid/1").predict(sys.argv[2:])
-print(json.dumps([translations, sys.modules["forebear.model"].__file__]))
+libraries = sorted(imported - sys.stdlib_module_names)
+print(json.dumps([translations, sys.modules["forebear.model"].__file__, libraries]))
 """
-    environment = os.environ | {"MLFLOW_TRACKING_URI": client.tracking_uri}
+    environment, many = os.environ | {"MLFLOW_TRACKING_URI": client.tracking_uri}, LINES * 300
     printed = subprocess.check_output(
-        [sys.executable, "-c", program, winner.model_uri, *LINES], env=environment, cwd=out
+        [sys.executable, "-c", program, winner.model_uri, *many], env=environment, cwd=out
     )
-    translations, module = json.loads(printed.splitlines()[-1])
-    assert translations == Translator.load(out / "best").translate(LINES)
+    translations, module, libraries = json.loads(printed.splitlines()[-1])
+    assert translations == Translator.load(out / "best").translate(many)
     assert any(translations)
     assert "/code/forebear/" in module
+    (listed,) = (out / "artifacts").rglob("requirements.txt")
+    required = {line.partition("==")[0] for line in listed.read_text().split()}
+    # These two come with numba and pydantic.
+    assert set(libraries) - required <= {"llvmlite", "pydantic_core"}
+    assert "torch" in libraries
 
 
 def test_mlflow_serves_the_winner(out, client, winner):
