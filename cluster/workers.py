@@ -1,5 +1,6 @@
 """A stage as Ray's workers do it."""
 
+import gc
 import time
 from dataclasses import dataclass
 from importlib import import_module
@@ -62,7 +63,11 @@ class WarmWorker:
     """It keeps torch imported and its kernels compiled from one stage to the next."""
 
     def warm_up(self) -> None:
+        """It is called before each stage."""
         import_module("..trainers.perform", __package__)
+        # What outlives a stage is the libraries' own. Scanning it would take 0.2 s at every full collection.
+        gc.collect()
+        gc.freeze()
 
     def run(self, job: Job) -> StageError | None:
         return job.run()

@@ -26,7 +26,7 @@ from .saved import Model
 CHUNK_LINES = 2000
 _CPU_TOKENS_AT_ONCE = 1 << 14
 # Loading our kernels takes half a second, which a few lines would only wait for.
-_TOKENS_TO_FUSE = 4000
+_TOKENS_TO_FUSE = 2000
 _SHARE_OF_GPU_MEMORY = 1 / 5
 _AFTER_SENTENCE = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pf}\p{Pe}\"']*)\s+|(?<=[。！？])(?=\w)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")

@@ -26,8 +26,10 @@ def main_table(result: Mapping[str, Any]) -> tuple[list[str], list[list[str]], s
     if any("test_spread" in row for row in rows):
         caption = (
             f"Means ± standard deviations over child seeds; the parents were trained once. {caption} "
-            "It uses each system's best seed on validation data. `p, seeds`: Welch's test over the seeds."
+            "It uses each system's best seed on validation data."
         )
+    if "p, seeds" in filled:
+        caption += " p, seeds: Welch's test over the seeds."
     return list(filled), [list(cells) for cells in zip(*filled.values(), strict=True)], caption
 
 

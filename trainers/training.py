@@ -26,7 +26,7 @@ from .optimiser import Optimiser
 from .sentences import Sentences
 from .start import frozen_names, starting_model, stiffness
 from .step import Step
-from .validation import HeldOut, Validation
+from .validation import Validation
 from .workbench import Workbench
 
 # Loading our kernels takes about a second, once a worker, and they save a few milliseconds a step.
@@ -56,8 +56,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         licences=licences_of(stage),
     )
     step = Step(optimiser, _objective(stage, bench, dtype), bench.ranks, stage.seed)
-    held_out = HeldOut(model, stage.valid, bench.store)
-    validate = Validation(model, held_out, decode=schedule.select_by != "loss")
+    validate = Validation(stage, model, bench.store, optimiser.kernels)
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
     checkpoint = Checkpoint(bench.store, stage)
     history = loop.run(_batches(stage, mixture, bench), steps, checkpoint)

@@ -1,17 +1,20 @@
 """Scoring a model in training, on its validation set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import torch
 
+from ..model.fusion import fusion_of, in_force
+from ..model.hardware import Kernels
 from ..model.rows import by_length, padded
 from ..model.saved import Model
 from ..model.transformer import Rows, Transformer
 from ..model.translator import Translator
 from ..scoring.metrics import Scorer
 from ..spaces.study import Decoding
-from ..stages.kinds import CrossEntropy, LanguageModelling, Pairs
+from ..stages.kinds import CrossEntropy, LanguageModelling, Pairs, Training
 from ..stages.store import Store
 from .batches import SOURCE, TARGET
 from .objective import Objective
@@ -46,18 +49,36 @@ class HeldOut:
 
 
 class Validation:
-    """The loss for each target token and, if they select the checkpoint, greedy BLEU and chrF."""
+    """The loss for each target token and, if they select the checkpoint, greedy BLEU and chrF.
 
-    def __init__(self, model: Model, held_out: HeldOut, *, decode: bool) -> None:
+    Trials that differ in a rate or a loss's weight start from the same model, which a worker scores once.
+    """
+
+    def __init__(self, stage: Training, model: Model, store: Store, kernels: Kernels) -> None:
         # Its text has been transliterated already.
-        self._model, self._held_out = replace(model, transliteration=None), held_out
-        self._batches = list(held_out.batches(_BATCH_TOKENS[held_out.device.type]))
-        self._scorer = Scorer(held_out.references, model.languages[1]) if decode else None
+        self._model, self._held_out = replace(model, transliteration=None), HeldOut(model, stage.valid, store)
+        self._batches = list(self._held_out.batches(_BATCH_TOKENS[self._held_out.device.type]))
+        # Triton's kernels would have to be compiled again, for float32.
+        self._fusion = fusion_of(kernels, self._held_out.device) if kernels == "numba" else None
+        decodes = stage.schedule.select_by != "loss"
+        self._scorer = Scorer(self._held_out.references, model.languages[1]) if decodes else None
+        limits = (model.longest_source, model.length_ratio) if decodes else None
+        vocabularies = stage.source_vocabulary.key, stage.target_vocabulary.key
+        texts = tuple(text.key for pairs in stage.valid for text in (pairs.source, pairs.target))
+        self._task = model.network.shape, model.languages, vocabularies, texts, limits
+
+    def __call__(self, network: Transformer) -> dict[str, float]:
+        sums = torch.stack([weight.sum(-1).sum(dtype=torch.float64) for weight in network.parameters()])
+        scores = _scores_so_far(self._task, tuple(sums.tolist()))
+        if not scores:
+            scores |= self._scores(network)
+        return dict(scores)
 
     @torch.no_grad()
-    def __call__(self, network: Transformer) -> dict[str, float]:
+    def _scores(self, network: Transformer) -> dict[str, float]:
         held_out = self._held_out
-        losses = [held_out.objective(network, batch, 1 / held_out.target_tokens) for batch in self._batches]
+        with in_force(self._fusion):
+            losses = [held_out.objective(network, each, 1 / held_out.target_tokens) for each in self._batches]
         scores = {"loss": float(torch.stack(losses).sum())}
         if self._scorer:
             hypotheses = Translator([replace(self._model, network=network)], Decoding(beam=1)).translate(
@@ -65,3 +86,9 @@ class Validation:
             )
             scores |= {name: score.value for name, score in self._scorer(hypotheses).items()}
         return scores
+
+
+@lru_cache(maxsize=1024)
+def _scores_so_far(task: Hashable, weight_sums: tuple[float, ...]) -> dict[str, float]:
+    """Empty the first time, for the caller to fill."""
+    return {}

@@ -16,9 +16,10 @@ from forebear.model import Translator
 from forebear.spaces.errors import InputError
 from forebear.stages.events import CancelledError, StageError
 from forebear.stages.plans import Plan
-from forebear.trainers import checkpoints, training
+from forebear.trainers import checkpoints, training, validation
 from forebear.trainers.sentences import Sentences
 from forebear.trainers.start import starting_model, stiffness
+from forebear.trainers.validation import Validation
 from forebear.trainers.workbench import Workbench
 
 PARENT = {"max_steps": 10, "batch_tokens": 256, "valid_every": 10}
@@ -293,3 +294,21 @@ def test_a_diverged_training_is_the_recipes_fault_and_publishes_nothing(lab):
         build(**{"child_training.learning_rate": 1e30})
     assert error.value.recipe_at_fault
     assert set(bench.store.root.iterdir()) == before
+
+
+def test_a_start_that_trials_share_is_validated_once(lab, monkeypatch):
+    (build, bench), scored, score = lab, [], Validation._scores
+    monkeypatch.setattr(Validation, "_scores", lambda *given: scored.append(1) or score(*given))
+
+    def curve(**settings):
+        scored.clear()
+        return bench.store.facts(build(**settings).model)["curve"], len(scored)
+
+    validation._scores_so_far.cache_clear()
+    first, _ = curve(ewc_strength=0.123)
+    second, validations = curve(ewc_strength=45.6)
+    assert (second[0], validations) == (first[0], 1)
+    assert second[1]["loss"] != first[1]["loss"]
+    other_start, validations = curve(ewc_strength=45.6, method="tl")
+    assert validations == 2
+    assert other_start[0]["loss"] != first[0]["loss"]
