@@ -75,11 +75,8 @@ def _sections(chosen: Cast, folder: Path) -> Iterator[tuple[str, Mapping[str, ob
     if chosen.monolingual:
         texts = {side: [_relative(t.path, folder) for t in own] for side, own in chosen.monolingual.items()}
         yield "Text in one language, for language models and back-translation.", {"monolingual": texts}
-    pairs = child.pairs + sum(part.pairs for part in chosen.parents.values())
-    yield (
-        "tiny, small or base. Larger is slower.",
-        {"model": "small" if pairs >= _PAIRS_FOR_SMALL else "tiny"},
-    )
+    if child.pairs + sum(part.pairs for part in chosen.parents.values()) < _PAIRS_FOR_SMALL:
+        yield "For so few pairs. Without this key, the search tries `small` too.", {"model": "tiny"}
     yield (
         "With no `recipe`, Forebear chooses what to search. Raise the time and run again to search on.",
         {"search": {"time": "1h"}},

@@ -113,9 +113,8 @@ def show_preview(study: "Study", preview: "Preview") -> None:
         console.print("Parents are ranked by their overlap with the child and by their size.")
 
     searched = list(study.space.searched) if study.space else []
-    console.print(
-        f"\nThe search varies {', '.join(searched)}. Its first trial:" if searched else "\nThe plan:"
-    )
+    first = "Its first trial" + ", fitted to `search.time` on a CPU" * bool(study.file.search.time)
+    console.print(f"\nThe search varies {', '.join(searched)}. {first}:" if searched else "\nThe plan:")
     stages = dict.fromkeys(stage for plan in preview.plans for stage in plan.main_stages)
     minutes = {stage: 0 if stage in preview.stored else flops(stage) / FLOPS_A_CORE / 60 for stage in stages}
     planned = (

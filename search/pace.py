@@ -7,6 +7,8 @@ from ..stages.cost import FLOPS_A_CORE, FLOPS_A_GPU, flops
 from ..stages.plans import Plan
 from ..stages.store import Store
 
+SHARE_FOR_TRIALS = 0.75
+"""The rest of a time budget is for the baselines and the finalists' reruns."""
 _RECENT = 4
 # Until there is a model: the hardware may be slower than ours, and a search must end with one.
 _CAUTION = 0.3

@@ -20,6 +20,7 @@ from ..stages.plans import Plan
 from ..stages.prepare import Prepared, prepare
 from ..stages.stage import Stage
 from .observer import Observer
+from .pace import SHARE_FOR_TRIALS, affordable_flops
 from .ranking import Ranked, rank_parents
 from .sampling import Sampler, cost_in
 
@@ -31,7 +32,7 @@ class Preview:
     latin_overlaps: dict[str, float]
     """Each parent's overlap after transliteration, where that would change a script."""
     plans: list[Plan]
-    """Every fixed recipe, or a search's first trial."""
+    """Every fixed recipe, or a search's first trial as a CPU would get it."""
     stored: set[Stage]
     faults: list[Fault]
 
@@ -71,7 +72,9 @@ def preview(
                 plan=lambda settings: Plan.of(task, settings, seed),
                 cost=cost_in(store),
             )
-            plans += [first.plan] if (first := sampler.ask()) else []
+            seconds = study.file.search.time and SHARE_FOR_TRIALS * study.file.search.time
+            first = sampler.ask(affordable_flops(seconds, [], store, gpus=0))
+            plans += [first.plan] if first else []
         stored = {stage for plan in plans for stage in plan.main_stages if store.has(stage)}
         return Preview(
             prepared,

@@ -18,15 +18,13 @@ from ..stages.plans import Plan
 from ..stages.records import Record
 from .budget import Budget
 from .contest import best_trials
-from .pace import affordable_flops
+from .pace import SHARE_FOR_TRIALS, affordable_flops
 from .pruning import is_hopeless
 from .retention import Retention
 from .sampling import SCOUTING, Candidate, Sampler, cost_in
 from .workspace import Workspace
 
 _DEFAULT_TRIALS = 24
-# The rest of a time budget is for the baselines and the finalists' reruns.
-_SHARE_FOR_TRIALS = 0.75
 _MOST_IN_A_NAME = 6
 _SHORT_NAMES = {"freeze_depth": "l", "distill_weight": "λ", "temperature": "τ", "ewc_strength": "ewc"}
 
@@ -64,7 +62,7 @@ class Trials:
     @property
     def must_stop(self) -> bool:
         has_model = any(record.state == "complete" for record, _ in self.finished)
-        return self.fault is not None or self._budget.spent(_SHARE_FOR_TRIALS if has_model else 1.0)
+        return self.fault is not None or self._budget.spent(SHARE_FOR_TRIALS if has_model else 1.0)
 
     @property
     def wants_more(self) -> bool:
@@ -75,7 +73,7 @@ class Trials:
         if not self.wants_more:
             return None
         complete = [plan for record, plan in self.finished if record.state == "complete"]
-        seconds = self._budget.left(_SHARE_FOR_TRIALS)
+        seconds = self._budget.left(SHARE_FOR_TRIALS)
         affordable = affordable_flops(seconds, complete, self._workspace.store, self._gpus)
         # Past a hundred trials BLAS would use every core for the forecast, and spin against the stages.
         with self._threads.limit(limits=1, user_api="blas"):

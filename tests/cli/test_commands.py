@@ -187,6 +187,16 @@ def test_check_shows_cleaning_ranking_transliteration_and_the_plan(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"study.yaml", "kid", "aunt", "far"}
 
 
+def test_check_plans_the_first_trial_that_the_time_allows(tmp_path):
+    recipe = {"lineage": ["aunt"], "parent_budget": {"choice": [1, 10**6], "first": 10**6}}
+    study = toy.write_study(tmp_path, recipe=recipe)
+    unlimited, hurried = (
+        toy.forebear("check", study, *limit).stdout for limit in ([], ["--set", "search.time=1m"])
+    )
+    assert re.search(r"parent aunt +2,560,000,000 ", unlimited)
+    assert re.search(r"parent aunt +2,560 ", hurried)
+
+
 def test_score_compares_systems(tmp_path):
     toy.write_study(tmp_path)
     right, wrong = tmp_path / "kid/test.en", tmp_path / "kid/valid.en"
