@@ -34,7 +34,7 @@ def variants(plain):
         "warm-up": replace(
             taught,
             terms=(cross_entropy, js, *anchor(teacher, 2.0, weighted=False)),
-            schedule=replace(plain.schedule, max_steps=300 if ON_GPU else 20),
+            schedule=replace(plain.schedule, max_steps=300),
         ),
         "plain": child,
         "frozen layers": replace(child, frozen=frozen),
@@ -48,7 +48,7 @@ def variants(plain):
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 def main(data):
-    steps, pieces = (700, 32000) if ON_GPU else (60, 4000)
+    steps, pieces = (700, 32000) if ON_GPU else (300, 4000)
     training = {"max_steps": steps, "valid_every": steps, "batch_tokens": 1024, "select_by": "loss"}
     study = {
         "source": "de",

@@ -25,6 +25,7 @@ def auto_space(file: StudyFile) -> Settings:
     if corpora:
         space |= {
             "parent_budget": _first_of(1, 0.1, 0.3, 2),
+            "round_replay": _first_of(0.3, 0),
             "vocabulary": "parent_like",
             "new_rows": "composed",
             "replay": {"float": [0, 0.7], "first": 0.3 if file.has_text("target") else 0.5},
