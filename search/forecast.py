@@ -7,7 +7,7 @@ Before any trial, the ranking and the amount of data stand in. All spreads are i
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import log, log1p, log2
+from math import log, log1p, log2, sqrt
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from ..spaces.distributions import Axis, Point, Range
-from ..spaces.recipe import Recipe, lineage_name
+from ..spaces.recipe import SCALE, Recipe, lineage_name
 from ..spaces.study import SIZES
 from .ranking import Ranked
 
 Floats = NDArray[np.float64]
 
+WITH_TRENDS = (*SCALE, "back_translation")
+"""The settings that trade compute for score."""
 _LEVEL_SPREAD = 50.0
 _PARENT_SPREAD = 0.8
 _LINEAGE_SPREAD = 0.7
@@ -39,18 +41,20 @@ class Trend:
 _MERIT_OF_LAST_ROUND = Trend(2.0, 1.5)
 _MERIT_OF_ANY_ROUND = Trend(2.0, 1.5)
 _LOG_PAIRS = Trend(1.0, 1.0)
-_LOG_PARENT_BUDGET = Trend(1.5, 1.0)
-_LOG_CHILD_BUDGET = Trend(1.2, 1.0)
+_PARENT_BUDGET = Trend(1.5, 1.0)
+_CHILD_BUDGET = Trend(1.2, 1.0)
 _DOUBLED_WIDTH = Trend(3.5, 2.0)
 _BACK_TRANSLATION = Trend(3.0, 2.0)
+_EACH_GUESS_LEFT = Trend(-0.5, 0.5)
 _TRENDS = (
     _MERIT_OF_LAST_ROUND,
     _MERIT_OF_ANY_ROUND,
     _LOG_PAIRS,
-    _LOG_PARENT_BUDGET,
-    _LOG_CHILD_BUDGET,
+    _PARENT_BUDGET,
+    _CHILD_BUDGET,
     _DOUBLED_WIDTH,
     _BACK_TRANSLATION,
+    _EACH_GUESS_LEFT,
 )
 
 
@@ -61,10 +65,13 @@ class Option:
 
 
 class Forecast:
-    def __init__(self, ranking: Sequence[Ranked], axes: Mapping[str, Axis]) -> None:
+    def __init__(self, ranking: Sequence[Ranked], axes: Mapping[str, Axis], guesses: Point) -> None:
+        """`guesses` are the values that the space says are likely to be best."""
         self._parents = {each.name: each for each in ranking}
         self._top_merit = max((each.merit for each in ranking), default=0) or 1.0
         self._axes = {name: axis for name, axis in axes.items() if name.split(".")[0] != "lineage"}
+        # Those that have a trend of their own are left to it.
+        self._guesses = {name: guesses[name] for name in self._axes.keys() & guesses.keys() - {*WITH_TRENDS}}
 
     def __call__(
         self, options: Sequence[Option], tried: Sequence[tuple[Option, float]], running: Sequence[Option]
@@ -88,7 +95,8 @@ class Forecast:
         return spread * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi)), ndtr(lead)
 
     def _prior(self, options: Sequence[Option]) -> tuple[Floats, Floats]:
-        features = np.array([self._features(option.recipe) for option in options])
+        left = self._guesses_left([option.point for option in options])
+        features = np.array([self._features(*each) for each in zip(options, left, strict=True)])
         spreads = [trend.spread for trend in _TRENDS] + [_PARENT_SPREAD] * (features.shape[1] - len(_TRENDS))
         scaled = features * spreads
         names = np.array([lineage_name(option.recipe.lineage) for option in options])
@@ -100,7 +108,14 @@ class Forecast:
             covariance += _SETTINGS_SPREAD**2 * np.exp(-2 * distance / len(self._axes))
         return features[:, : len(_TRENDS)] @ [trend.mean for trend in _TRENDS], covariance
 
-    def _features(self, recipe: Recipe) -> list[float]:
+    def _guesses_left(self, points: Sequence[Point]) -> Floats:
+        total = np.zeros(len(points))
+        for name, guess in sorted(self._guesses.items()):
+            total += _distances(self._axes[name], [guess, *(each.get(name, guess) for each in points)])[0, 1:]
+        return total
+
+    def _features(self, option: Option, guesses_left: float) -> list[float]:
+        recipe = option.recipe
         lineage = recipe.lineage if recipe.uses("lineage") else ()
         anywhere = {member.parent for members in lineage for member in members} & self._parents.keys()
         last = {member.parent for members in lineage[-1:] for member in members} & anywhere
@@ -111,13 +126,19 @@ class Forecast:
         return [
             *merits,
             log1p(sum(self._parents[parent].pairs for parent in anywhere) / 1000),
-            log(recipe.parent_budget),
-            log(recipe.child_budget),
+            _diminishing(recipe.parent_budget),
+            _diminishing(recipe.child_budget),
             log2(SIZES[recipe.model or "tiny"].width / SIZES["tiny"].width),
             recipe.back_translation,
+            guesses_left,
             *(parent in anywhere for parent in self._parents),
             *((parent in last) / max(len(last), 1) for parent in self._parents),
         ]
+
+
+def _diminishing(budget: float) -> float:
+    """Its logarithm at a quarter and at 1. Below that a model barely learns, and above it gains ever less."""
+    return log(4) * (1 - 1 / sqrt(budget))
 
 
 def _distances(axis: Axis, values: Sequence[object]) -> Floats:

@@ -13,13 +13,12 @@ from optuna.trial import TrialState
 
 from ..spaces.distributions import Axis, Point, Range
 from ..spaces.nested import Settings
-from ..spaces.recipe import SCALE
 from ..spaces.space import Space
 from ..stages.cost import flops
 from ..stages.plans import Plan
 from ..stages.stage import Stage, graph
 from ..stages.store import Store
-from .forecast import Forecast, Option
+from .forecast import WITH_TRENDS, Forecast, Option
 from .neighbours import lineage_points
 from .ranking import Ranked
 
@@ -90,7 +89,7 @@ class Sampler:
         """`cost` is of all that the store lacks of a stage and its upstream."""
         self._space, self._kind, self._plan, self._cost = space, kind, plan, cost
         self._ranked = [each.name for each in ranking]
-        self._forecast = Forecast(ranking, space.axes())
+        self._forecast = Forecast(ranking, space.axes(), space.guesses())
         self._random = Random(seed)
         self.study = optuna.create_study(direction="maximize", sampler=_SAMPLERS[kind](seed))
         self._every_point = space.points()
@@ -172,8 +171,9 @@ class Sampler:
         return Candidate(point, self._plan(settings))
 
     def _proposals(self) -> Iterator[Point]:
-        if not self._taken:
+        if not self._taken or self._space.guesses():
             yield self._space.first_guess()
+        if not self._taken:
             return
         others = self._space.searched.keys() - {"lineage"}
         for _ in range(_PROPOSALS if others else 1):
@@ -240,7 +240,7 @@ class Sampler:
     def _rescaled(self, point: Point) -> list[Point]:
         """The point at every size of model and length of training that the space offers."""
         searched = self._space.searched.items()
-        scales = {name: among.extremes() for name, among in searched if name in (*SCALE, "back_translation")}
+        scales = {name: among.extremes() for name, among in searched if name in WITH_TRENDS}
         combinations = product(*scales.values()) if scales else ()
         return [point | dict(zip(scales, values, strict=True)) for values in combinations]
 

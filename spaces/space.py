@@ -80,6 +80,12 @@ class Space:
                 point |= among.locate(name, recipe.value(name) if among.first is None else among.first)
         return {name: value for name, value in point.items() if value in axes[name]}
 
+    def guesses(self) -> Point:
+        """The part of the first guess that the space states with `first`."""
+        searched = self.searched.items()
+        stated = {name for name, among in searched if getattr(among, "first", None) is not None}
+        return {name: value for name, value in self.first_guess().items() if name in stated}
+
     def locate(self, settings: Settings) -> Point | None:
         """The point whose searched settings are these, if the space has one."""
         point: Point = {}

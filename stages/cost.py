@@ -1,10 +1,20 @@
 """What a stage will cost, from its description alone."""
 
+from ..spaces.study import ModelSize
 from .defaults import estimated_tokens
-from .kinds import EncoderDistillation, LanguageModelling, OutputDivergence, SelfConsistency, Training
+from .kinds import (
+    EncoderDistillation,
+    LanguageModelling,
+    OutputDivergence,
+    SelfConsistency,
+    Training,
+    Translation,
+)
 from .stage import Stage
 
 _USUAL_PIECES = 4000
+# Decoding runs at about half of training's rate, so its operations count double.
+_DECODING_SLOWER = 2
 FLOPS_A_CORE, FLOPS_A_GPU = 2e11, 5e13
 """What training a small model sustains on the hardware of docs/performance.md, to give a cost in minutes."""
 
@@ -21,13 +31,17 @@ def target_tokens(stage: Training) -> int:
 
 
 def flops(stage: Stage) -> float:
-    """Trainings only: beside them, the other stages cost little."""
+    """Of trainings and translations: beside them, the other stages cost little."""
+    if isinstance(stage, Translation):
+        parts = (_weights(model.size) for model in stage.models)
+        weights = sum(
+            encoder + stage.decoding.beam * (decoder + output) for _, encoder, decoder, output in parts
+        )
+        return float(_DECODING_SLOWER * 2 * weights * estimated_tokens(stage.text))
     if not isinstance(stage, Training):
         return 0.0
-    size = stage.size
-    layer = 4 * size.width**2 + 2 * size.width * size.feed_forward
-    encoder, output = size.encoder_layers * layer, _USUAL_PIECES * size.width
-    translator = encoder + size.decoder_layers * (layer + 4 * size.width**2) + output
+    layer, encoder, decoder, output = _weights(stage.size)
+    translator = encoder + decoder + output
     # A weight costs 2 operations a token forwards and 4 backwards. Teachers only run forwards.
     per_token = 0 if stage.language_model else 6 * translator
     for term in stage.terms:
@@ -37,3 +51,10 @@ def flops(stage: Stage) -> float:
             per_token += 6 * (term.layers * layer + output)
     passes = 2 if any(isinstance(term, SelfConsistency) for term in stage.terms) else 1
     return float(passes * per_token * target_tokens(stage))
+
+
+def _weights(size: ModelSize) -> tuple[int, int, int, int]:
+    """Of a layer without cross-attention, the encoder, the decoder and the output projection."""
+    layer = 4 * size.width**2 + 2 * size.width * size.feed_forward
+    decoder = size.decoder_layers * (layer + 4 * size.width**2)
+    return layer, size.encoder_layers * layer, decoder, _USUAL_PIECES * size.width

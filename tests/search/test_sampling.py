@@ -97,6 +97,23 @@ def test_the_first_trial_is_the_largest_that_the_time_allows(task):
     assert first(1) == ("tiny", 0.1, 0.3)
 
 
+def test_early_trials_keep_near_the_guesses_that_the_space_states(task):
+    def mean_replay(stated):
+        recipe = {"lineage": {"orderings": NAMES[:4]}, "replay": {"float": [0, 0.9], **stated}}
+        later = [each for seed in range(3) for each in run(task, recipe, "tpe", 5, lambda _: 1, seed)[1][1:]]
+        return sum(each.recipe.replay for each in later) / len(later)
+
+    assert mean_replay({"first": 0.9}) > 0.7 > mean_replay({})
+
+
+def test_translating_back_is_part_of_a_trials_cost(task):
+    def cost(beam):
+        settings = {"lineage": ["p0"], "back_translation": True, "back_translation_beam": beam}
+        return sum(map(flops, graph([Plan.of(task, settings).model])))
+
+    assert cost(5) > cost(1)
+
+
 def test_a_pretrained_start_is_searched_beside_the_rounds():
     lineages = {"orderings": ["a", "b"], "starts": ["big"], "max_rounds": 1}
     for joint in (False, True):
