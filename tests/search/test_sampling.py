@@ -98,12 +98,13 @@ def test_the_first_trial_is_the_largest_that_the_time_allows(task):
 
 
 def test_early_trials_keep_near_the_guesses_that_the_space_states(task):
-    def mean_replay(stated):
+    def share_at_the_guess(stated):
         recipe = {"lineage": {"orderings": NAMES[:4]}, "replay": {"float": [0, 0.9], **stated}}
-        later = [each for seed in range(3) for each in run(task, recipe, "tpe", 5, lambda _: 1, seed)[1][1:]]
-        return sum(each.recipe.replay for each in later) / len(later)
+        recipe["child_training.dropout"] = {"float": [0, 0.5]}
+        later = [each for seed in range(4) for each in run(task, recipe, "tpe", 4, lambda _: 1, seed)[1][1:]]
+        return sum(each.recipe.replay > 0.6 for each in later) / len(later)
 
-    assert mean_replay({"first": 0.9}) > 0.7 > mean_replay({})
+    assert share_at_the_guess({"first": 0.9}) > 0.6 > share_at_the_guess({})
 
 
 def test_translating_back_is_part_of_a_trials_cost(task):

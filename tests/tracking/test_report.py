@@ -32,6 +32,7 @@ def test_the_report_has_the_papers_plots_and_keeps_text_as_text(tmp_path):
     parser.feed((tmp_path / "out" / "report.html").read_text())
     assert "script" not in {tag for tag, _ in tags}
     assert any(re.match(re.escape(HOSTILE) + r"\w", text) for text in texts)
+    assert tags.count(("td", {"dir": "auto"})) == 4 * 8
     images = {
         each["alt"].split()[0]: base64.b64decode(each["src"].split(",")[1])
         for tag, each in tags
