@@ -24,7 +24,7 @@ from .rows import by_length, padded
 from .saved import Model
 
 CHUNK_LINES = 2000
-_CPU_TOKENS_AT_ONCE = 1 << 14
+_CPU_NUMBERS_AT_ONCE = 1 << 22
 # Loading our kernels takes half a second, which a few lines would only wait for.
 _TOKENS_TO_FUSE = 2000
 _SHARE_OF_GPU_MEMORY = 1 / 5
@@ -116,7 +116,9 @@ class Translator:
         """As large as a CPU's caches, or a share of a GPU's memory, can hold."""
         beam, shape = self.decoding.beam, self._first.network.shape
         if self._device.type == "cpu":
-            return by_length(lengths, _CPU_TOKENS_AT_ONCE // beam)
+            # Greedy batches are no larger than a beam of 2's, so that there are enough for the lanes.
+            tokens = _CPU_NUMBERS_AT_ONCE // max(shape.width, 256)
+            return by_length(lengths, tokens // max(beam, 2))
         # Room is left for the model's own training, whose validations come through here.
         whole, weights = gpu_memory(self._device), sum(map(torch.numel, self._first.network.parameters()))
         memory = max(whole - TRAINING_BYTES_A_WEIGHT * weights, whole / 8) * _SHARE_OF_GPU_MEMORY

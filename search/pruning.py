@@ -1,7 +1,9 @@
 """When to give up on a trial. benchmarks/policies.py tests the rule on published learning curves."""
 
-from collections.abc import Sequence
-from statistics import median
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
+
+from ..stages.records import Record
 
 GRACE = 0.7
 _FEWEST_PEERS = 4
@@ -16,3 +18,16 @@ def is_hopeless(
     """
     reached = [max(peer[: len(scores)]) for peer in peers if len(peer) >= len(scores)]
     return grace <= progress < 1 and len(reached) >= _FEWEST_PEERS and max(scores) < median(reached)
+
+
+def lead_over_curves(records: Iterable[Record], metric: str) -> float:
+    """What a pruned trial's score lacks to compare with complete ones'.
+
+    A curve is greedy, and may be of a sample of the validation set, which can be easier or harder.
+    """
+    leads = [
+        record.valid[metric] - max(point[metric] for point in record.curve)
+        for record in records
+        if record.state == "complete" and record.curve and metric in record.curve[0]
+    ]
+    return fmean(leads) if leads else 0.0

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -19,7 +18,7 @@ from ..stages.records import Record
 from .budget import Budget
 from .contest import best_trials
 from .pace import SHARE_FOR_TRIALS, affordable_flops
-from .pruning import is_hopeless
+from .pruning import is_hopeless, lead_over_curves
 from .retention import Retention
 from .sampling import SCOUTING, Candidate, Sampler, cost_in
 from .workspace import Workspace
@@ -152,18 +151,8 @@ class Trials:
         self.retention.trial_ended(candidate)
         score = record.valid.get(self._workspace.metric)
         if score is not None and record.state == "pruned":
-            score += self._lead_over_curves()
+            score += lead_over_curves((each for each, _ in self.finished), self._workspace.metric)
         self.sampler.tell(candidate, record.state, score)
-
-    def _lead_over_curves(self) -> float:
-        """A curve is greedy, and may be of a sample of the validation set, which can be easier or harder."""
-        metric = self._workspace.metric
-        leads = [
-            record.valid[metric] - max(point[metric] for point in record.curve)
-            for record, _ in self.finished
-            if record.state == "complete" and record.curve and metric in record.curve[0]
-        ]
-        return fmean(leads) if leads else 0.0
 
     def _name(self, plan: Plan) -> str:
         words = [plan.recipe.name]

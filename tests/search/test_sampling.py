@@ -6,12 +6,13 @@ import pytest
 import toy
 from optuna.trial import TrialState
 
-from forebear.search.pruning import is_hopeless
+from forebear.search.pruning import is_hopeless, lead_over_curves
 from forebear.search.ranking import Ranked, rank_parents
 from forebear.search.sampling import Sampler
 from forebear.spaces.space import Space
 from forebear.stages.cost import flops
 from forebear.stages.plans import Plan
+from forebear.stages.records import Record
 from forebear.stages.stage import graph
 
 NAMES = [f"p{n}" for n in range(20)]
@@ -160,3 +161,15 @@ def test_pruning_waits_for_the_grace_period_and_for_enough_peers():
     assert not is_hopeless([0, 6], 0.1, peers)
     assert not is_hopeless([0, 6], 1.0, peers)
     assert not is_hopeless([0, 1], 0.9, peers[:3])
+
+
+def test_a_pruned_score_is_moved_by_how_far_complete_trials_end_from_their_curves():
+    def record(state, score, *curve):
+        blank = {"number": 0, "name": "", "settings": {}, "seed": 1, "key": "", "stages": [], "started": 0}
+        return Record(
+            state=state, valid={"chrf": score}, curve=[{"chrf": c} for c in curve], seconds=0, **blank
+        )
+
+    records = [record("complete", 30, 10, 33, 31), record("complete", 28, 29), record("pruned", 20, 20)]
+    assert lead_over_curves(records, "chrf") == -2
+    assert lead_over_curves(records, "bertscore") == lead_over_curves([], "chrf") == 0
