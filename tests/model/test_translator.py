@@ -57,9 +57,11 @@ def test_transformers_translates_an_export_as_we_do(best, lines, tmp_path):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model")
     lines = [*lines, f"{lines[0]} ᏣᎳ"]
     ids = model.generate(**tokeniser(lines, return_tensors="pt", padding=True))
-    assert tokeniser.batch_decode(ids, skip_special_tokens=True) == Translator.load(best, beam=1).translate(
-        lines
-    )
+    theirs = tokeniser.batch_decode(ids, skip_special_tokens=True)
+    ours = Translator.load(best, beam=1).translate(lines)
+    assert theirs[:-1] == ours[:-1]
+    # On letters that it never saw the model may not stop, and we cut it off sooner.
+    assert ours[-1] and theirs[-1].startswith(ours[-1])
 
 
 def test_ctranslate2_translates_an_export_as_we_do(best, lines, tmp_path):
