@@ -77,6 +77,12 @@ def in_force(fusion: Fusion | None) -> AbstractContextManager[None]:
     return fusion.in_force() if fusion else nullcontext()
 
 
+def empty_heads(like: Tensor) -> Tensor:
+    """[rows, heads, positions, head width], laid out by position so that joining the heads copies nothing."""
+    rows, heads, positions, width = like.shape
+    return like.new_empty(rows, positions, heads, width).transpose(1, 2)
+
+
 class _AddAndNorm(torch.autograd.Function):
     """The dropout mask isn't kept: the backward pass draws it again from its number."""
 

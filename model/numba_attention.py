@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .fusion import empty_heads
 from .numba_heads import Heads, add_scaled, dot, heads_of, load, store, zeros
 from .numba_kernels import Array, F, exp, helper, kernel, read, rows_of
 
@@ -16,7 +17,7 @@ class SparseAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        output, (rows, heads, queries, width) = _like(query), query.shape
+        output, (rows, heads, queries, width) = empty_heads(query), query.shape
         hidden = rows_of(bias.contiguous()).reshape(rows, -1, key.shape[2])
         weights, starts, seen = _forward((query.dtype, width))(
             *map(heads_of, (query, key, value, output)), hidden, heads, queries, F(width**-0.5)
@@ -29,7 +30,7 @@ class SparseAttention(torch.autograd.Function):
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value = context.saved_tensors
         upstream = upstream.transpose(1, 2).contiguous().transpose(1, 2)
-        gradients, width = [_like(each) for each in (query, key, value)], query.shape[3]
+        gradients, width = [empty_heads(each) for each in (query, key, value)], query.shape[3]
         sums = torch.zeros(2, 1, key.shape[2], width)
         _backward((query.dtype, width))(
             *map(heads_of, (query, key, value, upstream, *gradients, sums)),
@@ -38,11 +39,6 @@ class SparseAttention(torch.autograd.Function):
             F(width**-0.5),
         )
         return (*gradients, None)
-
-
-def _like(heads: Tensor) -> Tensor:
-    rows, count, positions, width = heads.shape
-    return heads.new_empty(rows, positions, count, width).transpose(1, 2)
 
 
 @helper

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from . import numba_norm
+from . import numba_norm, products
 from .fusion import Fusion
 from .numba_attention import SparseAttention
 from .numba_kernels import Array, F, kernel, read, rounded, rows_of
@@ -27,7 +27,7 @@ class NumbaFusion(Fusion):
         return mixed
 
     def add_linear_gradients(self, weight: Tensor, bias: Tensor, inputs: Tensor, upstream: Tensor) -> None:
-        weight.addmm_(upstream.T, inputs)
+        products.add_product(weight, upstream.T, inputs)
         _add_column_sums(bias.dtype)(rows_of(bias), rows_of(upstream))
 
     def norm_forward(self, first: Tensor, *others: Tensor | None, rate: float, mask: int) -> None:

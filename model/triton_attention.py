@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from .fusion import empty_heads
+
 _MOST_KEYS = 128
 _HEAD_WIDTHS = (16, 32, 64)
 
@@ -21,7 +23,7 @@ class ShortAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        output, sizes = _like(query), _sizes(query, key)
+        output, sizes = empty_heads(query), _sizes(query, key)
         grid = (len(query) * query.shape[1], triton.cdiv(query.shape[2], sizes["query_block"]))
         _forward[grid](query, key, value, bias, output, **sizes)
         context.save_for_backward(query, key, value, bias)
@@ -30,15 +32,11 @@ class ShortAttention(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, bias = context.saved_tensors
-        gradients = [_like(each) for each in (query, key, value)]
+        gradients = [empty_heads(each) for each in (query, key, value)]
         upstream = upstream.transpose(1, 2).contiguous()
         grid = (len(query) * query.shape[1],)
         _backward[grid](query, key, value, bias, upstream, *gradients, **_sizes(query, key))
         return (*gradients, None)
-
-
-def _like(heads: Tensor) -> Tensor:
-    return heads.new_empty(heads.transpose(1, 2).shape).transpose(1, 2)
 
 
 def _sizes(query: Tensor, key: Tensor) -> dict[str, int]:
