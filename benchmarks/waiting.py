@@ -39,8 +39,9 @@ def write_study(data, child, folder, **changes):
 
 def validation_share(data, child, folder):
     """Of a child stage with default settings, once its parent is stored."""
-    for steps in ({"max_steps": 0}, {}):
-        study = write_study(data, child, folder, recipe={"method": "tm"}, child_training=steps)
+    # The child that fetches the parent has another seed, or its start's scores would be reused.
+    for changes in ({"child_training": {"max_steps": 0}, "child_seed": 2}, {}):
+        study = write_study(data, child, folder, recipe={"method": "tm"}, **changes)
         stages = train(study, folder / child, store=folder / "store")["stages"]
     return stages["validation_seconds"] / (stages["validation_seconds"] + stages["step_seconds"])
 
