@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from . import kernels, products
+from . import products
 from .architecture import NO_DROPOUT
-from .transformer import KeysAndValues, Rows, Transformer
+from .attention import Mask
+from .transformer import Rows, Transformer
 
 
 @dataclass(frozen=True)
@@ -36,34 +37,26 @@ class Compaction:
         return rows[: self.left]
 
 
-class _Slots:
-    """One layer's keys, or its values, so far: [sentences, heads, slots, head width]."""
+class _History:
+    """One layer's keys and values so far: [sentences, slots, 2 × width]."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._used = capacity, 0
         self._held: Tensor | None = None
 
-    def append(self, new: Tensor) -> Tensor:
-        start, self._used = self._used, self._used + new.shape[2]
-        if self._held is None or self._used > self._held.shape[2]:
-            larger = new.new_empty(*new.shape[:2], max(self._capacity, 2 * self._used), new.shape[3])
+    def __call__(self, new: Tensor) -> Tensor:
+        start, self._used = self._used, self._used + new.shape[1]
+        if self._held is None or self._used > self._held.shape[1]:
+            larger = new.new_empty(len(new), max(self._capacity, 2 * self._used), new.shape[2])
             if self._held is not None:
-                larger[:, :, :start] = self._held[:, :, :start]
+                larger[:, :start] = self._held[:, :start]
             self._held = larger
-        self._held[:, :, start : self._used] = new
-        return self._held[:, :, : self._used]
+        self._held[:, start : self._used] = new
+        return self._held[:, : self._used]
 
     def compact(self, compaction: Compaction) -> None:
         assert self._held is not None
-        self._held = compaction(self._held, self._held[:, :, : self._used])
-
-
-class _History:
-    def __init__(self, capacity: int) -> None:
-        self.keys, self.values = _Slots(capacity), _Slots(capacity)
-
-    def __call__(self, key: Tensor, value: Tensor) -> KeysAndValues:
-        return self.keys.append(key), self.values.append(value)
+        self._held = compaction(self._held, self._held[:, : self._used])
 
 
 class CachedDecoder:
@@ -71,7 +64,7 @@ class CachedDecoder:
         self._model = model
         memory = model.encode(source)
         self._sources = [layer.read(memory) for layer in model.decoder.each]
-        self._source_bias = kernels.attention_bias(source.segments.unsqueeze(1) > 0, memory.dtype)
+        self._source_mask = Mask(source.segments.unsqueeze(1) > 0)
         self._histories = [_History(beam * (source.tokens.shape[1] + 4)) for _ in model.decoder.each]
         self._output_bias = memory.new_full(model.projection.shape[:1], -torch.inf)
         self._output_bias[: model.shape.target_pieces] = 0 if model.output_bias is None else model.output_bias
@@ -84,14 +77,13 @@ class CachedDecoder:
         """
         model = self._model
         residual = model.embed("target", tokens, torch.full_like(tokens, position), position + 1)
-        bias = kernels.attention_bias(ancestors, residual.states.dtype)
+        mask = Mask(ancestors)
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
-            residual = layer.forward(residual, bias, NO_DROPOUT, source, self._source_bias, history)
+            residual = layer.forward(residual, mask, NO_DROPOUT, source, self._source_mask, history)
         return products.linear(model.decoder.output(residual), model.projection, self._output_bias)
 
     def compact(self, compaction: Compaction) -> None:
-        self._sources = [(compaction(key), compaction(value)) for key, value in self._sources]
-        self._source_bias = compaction(self._source_bias)
+        self._sources = list(map(compaction, self._sources))
+        self._source_mask = Mask(compaction(self._source_mask.visible))
         for history in self._histories:
-            history.keys.compact(compaction)
-            history.values.compact(compaction)
+            history.compact(compaction)

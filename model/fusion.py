@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import products
+from .attention import Mask
 from .hardware import Kernels
 from .this_thread import thread
 
@@ -23,6 +25,13 @@ class Fusion(ABC):
     def seed(self, seed: int) -> None:
         """The masks of the next pass follow from it. Its lowest 16 bits are left to count them."""
 
+    def clear(self, gradients: Tensor) -> None:
+        """Before a step. They are all the `.grad` buffers."""
+        gradients.zero_()
+
+    def add_product(self, gradient: Tensor, left: Tensor, right: Tensor) -> None:
+        products.add_product(gradient, left, right)
+
     @contextmanager
     def in_force(self) -> Iterator[None]:
         """Around one forward pass, and its backward pass if it has one."""
@@ -33,7 +42,7 @@ class Fusion(ABC):
             thread.fusion = None
 
     @abstractmethod
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor | None:
+    def attend(self, queries: Tensor, memory: Tensor | None, heads: int, mask: Mask) -> Tensor | None:
         """None for the shapes that PyTorch must take."""
 
     @abstractmethod
@@ -75,12 +84,6 @@ def fusion_of(kernels: Kernels, device: torch.device) -> Fusion | None:
 
 def in_force(fusion: Fusion | None) -> AbstractContextManager[None]:
     return fusion.in_force() if fusion else nullcontext()
-
-
-def empty_heads(like: Tensor) -> Tensor:
-    """[rows, heads, positions, head width], laid out by position so that joining the heads copies nothing."""
-    rows, heads, positions, width = like.shape
-    return like.new_empty(rows, positions, heads, width).transpose(1, 2)
 
 
 class _AddAndNorm(torch.autograd.Function):

@@ -6,42 +6,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .products import aligned_rows
+from .attention import Mask, join_heads, split_heads
 from .this_thread import thread
 
 _NOISE_OFFSETS = 1 << 20
-# Finite, so that a padding position, which may see nothing, gets no NaN.
-_HIDDEN = -1e4
 
 
-def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """[rows, queries, keys] booleans to the [rows, 1, queries, keys] term that attention adds."""
-    bias = (~visible).to(dtype) * _HIDDEN
-    if bias.is_cuda and not torch.is_grad_enabled():
-        # Or PyTorch's attention would copy it to aligned rows in every layer.
-        bias = aligned_rows(bias.flatten(0, 1), bias.shape[2]).unflatten(0, bias.shape[:2]).copy_(bias)
-    return bias.unsqueeze(1)
-
-
-def split_heads(states: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
-    """[rows, positions, parts × width] to `parts` tensors of [rows, heads, positions, head width]."""
-    split = states.view(*states.shape[:2], parts, heads, -1)
-    if states.is_cuda or thread.fusion:
-        return tuple(each.transpose(1, 2) for each in (split.unbind(2) if parts > 1 else [split.squeeze(2)]))
-    return split.permute(2, 0, 3, 1, 4).contiguous().unbind()
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
-    """All but the bias are [rows, heads, positions, head width]."""
-    if thread.fusion and not rate and (mixed := thread.fusion.attend(query, key, value, bias)) is not None:
+def attend(queries: Tensor, memory: Tensor | None, heads: int, mask: Mask, rate: float) -> Tensor:
+    """[rows, positions, width]."""
+    fusion = None if rate else thread.fusion
+    if fusion and (mixed := fusion.attend(queries, memory, heads, mask)) is not None:
         return mixed
+    (query, key, value), bias = split_heads(queries, memory, heads), mask.bias(queries.dtype)
     if query.is_cuda:
-        return functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
+        return join_heads(functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate))
     # On rows this short, plain products are several times faster than the fused CPU kernel.
-    scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+    scores = torch.add(bias, query @ key.contiguous().mT, alpha=query.shape[-1] ** -0.5)
     # The bfloat16 softmax is several times slower on rows that don't fill its vectors.
     precise = torch.float32 if scores.shape[-1] % 32 else None
-    return dropout(scores.softmax(-1, dtype=precise).to(value.dtype), rate) @ value
+    return join_heads(dropout(scores.softmax(-1, dtype=precise).to(value.dtype), rate) @ value)
 
 
 def add_and_norm(

@@ -7,44 +7,70 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .fusion import empty_heads
+from .attention import Mask
 from .numba_heads import Heads, add_scaled, dot, heads_of, load, store, zeros
-from .numba_kernels import Array, F, exp, helper, kernel, read, rows_of
+from .numba_kernels import Array, F, exp, helper, kernel
 
 
-class SparseAttention(torch.autograd.Function):
-    """Takes and gives [rows, heads, positions, head width]. The bias must be 0 where it doesn't hide."""
+def attend(queries: Tensor, memory: Tensor | None, heads: int, mask: Mask) -> Tensor:
+    pairs = mask.in_form(_pairs_of, queries.shape[1])
+    if not torch.is_grad_enabled():
+        return _mix(queries, memory, heads, pairs)[0]
+    mixed: Tensor = _Attention.apply(queries, memory, heads, pairs)  # type: ignore[no-untyped-call]
+    return mixed
 
+
+def _mix(queries: Tensor, memory: Tensor | None, heads: int, pairs: Array) -> tuple[Tensor, Array]:
+    """The output, and each pair's weight for each head."""
+    rows, positions, width = queries.shape
+    width //= 3 if memory is None else 1
+    output, head_width = queries.new_empty(rows, positions, width), width // heads
+    tensors = *_parts(queries, memory, head_width), *heads_of(output, head_width)
+    return output, _forward((queries.dtype, head_width))(*tensors, *pairs, heads, F(head_width**-0.5))
+
+
+def _parts(queries: Tensor, memory: Tensor | None, head_width: int) -> list[Heads]:
+    if memory is None:
+        return heads_of(queries, head_width, 3)
+    return heads_of(queries, head_width) + heads_of(memory, head_width, 2)
+
+
+class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        output, (rows, heads, queries, width) = empty_heads(query), query.shape
-        hidden = rows_of(bias.contiguous()).reshape(rows, -1, key.shape[2])
-        weights, starts, seen = _forward((query.dtype, width))(
-            *map(heads_of, (query, key, value, output)), hidden, heads, queries, F(width**-0.5)
-        )
-        context.save_for_backward(query, key, value)
-        context.rest = weights, starts, seen
+    def forward(context: Any, queries: Tensor, memory: Tensor | None, heads: int, pairs: Array) -> Tensor:
+        output, weights = _mix(queries, memory, heads, pairs)
+        context.save_for_backward(queries, memory)
+        context.rest = weights, pairs
         return output
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        query, key, value = context.saved_tensors
-        upstream = upstream.transpose(1, 2).contiguous().transpose(1, 2)
-        gradients, width = [empty_heads(each) for each in (query, key, value)], query.shape[3]
-        sums = torch.zeros(2, 1, key.shape[2], width)
-        _backward((query.dtype, width))(
-            *map(heads_of, (query, key, value, upstream, *gradients, sums)),
-            *context.rest,
-            key.shape[2],
-            F(width**-0.5),
+        (queries, memory), (weights, pairs) = context.saved_tensors, context.rest
+        upstream, head_width = upstream.contiguous(), upstream.shape[2] // len(weights)
+        gradients = torch.empty_like(queries), None if memory is None else torch.empty_like(memory)
+        keys = (queries if memory is None else memory).shape[1]
+        sums = torch.zeros(2, keys, head_width)
+        _backward((queries.dtype, head_width))(
+            *_parts(queries, memory, head_width),
+            *heads_of(upstream, head_width),
+            *_parts(*gradients, head_width),
+            *heads_of(sums, head_width),
+            weights,
+            *pairs,
+            keys,
+            F(head_width**-0.5),
         )
-        return (*gradients, None)
+        return *gradients, None, None
 
 
-@helper
-def _visible(hidden: Array, queries: int) -> tuple[Array, Array]:
+def _pairs_of(visible: Tensor, queries: int) -> Array:
+    return _list_pairs(None)(visible.contiguous().numpy(), queries)
+
+
+@kernel
+def _list_pairs(visible: Array, queries: int) -> tuple[Array, Array]:
     """The keys that a query sees are `seen[starts[row, query] : starts[row, query + 1]]`."""
-    rows, masks, keys = hidden.shape
+    rows, masks, keys = visible.shape
     starts, seen = np.empty((rows, queries + 1), np.int64), np.empty(rows * queries * keys + 1, np.int32)
     count = 0
     for row in range(rows):
@@ -52,17 +78,16 @@ def _visible(hidden: Array, queries: int) -> tuple[Array, Array]:
             starts[row, query] = count
             for key in range(keys):
                 seen[np.uint64(count)] = key
-                count += read(hidden[row, min(query, masks - 1), key]) == 0
+                count += visible[row, min(query, masks - 1), key]
         starts[row, queries] = count
     return starts, seen[:count]
 
 
 @kernel
 def _forward(
-    query: Heads, key: Heads, value: Heads, output: Heads, hidden: Array, heads: int, queries: int, scale: F
-) -> tuple[Array, Array, Array]:
-    starts, seen = _visible(hidden, queries)
-    weights = np.empty((heads, len(seen)), F)
+    query: Heads, key: Heads, value: Heads, output: Heads, starts: Array, seen: Array, heads: int, scale: F
+) -> Array:
+    weights, queries = np.empty((heads, len(seen)), F), starts.shape[1] - 1
     for row in range(len(starts)):
         for head in range(heads):
             for at in range(queries):
@@ -82,7 +107,7 @@ def _forward(
                     weights[head, pair] = weight = weights[head, pair] / mass
                     mixed = add_scaled(mixed, weight, load(value, row, head, seen[pair]))
                 store(output, row, head, at, mixed)
-    return weights, starts, seen
+    return weights
 
 
 @helper

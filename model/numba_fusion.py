@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from . import numba_norm, products
+from . import numba_attention, numba_norm
+from .attention import Mask
 from .fusion import Fusion
-from .numba_attention import SparseAttention
 from .numba_kernels import Array, F, kernel, read, rounded, rows_of
 
 
@@ -18,16 +19,31 @@ class NumbaFusion(Fusion):
 
     def __init__(self) -> None:
         self._seed = 0
+        self._added_to: set[int] | None = None
 
     def seed(self, seed: int) -> None:
         self._seed = seed
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        mixed: Tensor = SparseAttention.apply(query, key, value, bias)
-        return mixed
+    def clear(self, gradients: Tensor) -> None:
+        super().clear(gradients)
+        self._added_to = set()
+
+    def add_product(self, gradient: Tensor, left: Tensor, right: Tensor) -> None:
+        """oneDNN writes a product a sixth faster than it adds one, so a step's first replaces the zeros.
+
+        Only an embedding's lookups share a gradient with products, and add to it after them.
+        """
+        if self._added_to is None or gradient.data_ptr() in self._added_to:
+            super().add_product(gradient, left, right)
+        else:
+            torch.mm(left, right, out=gradient)
+            self._added_to.add(gradient.data_ptr())
+
+    def attend(self, queries: Tensor, memory: Tensor | None, heads: int, mask: Mask) -> Tensor:
+        return numba_attention.attend(queries, memory, heads, mask)
 
     def add_linear_gradients(self, weight: Tensor, bias: Tensor, inputs: Tensor, upstream: Tensor) -> None:
-        products.add_product(weight, upstream.T, inputs)
+        self.add_product(weight, upstream.T, inputs)
         _add_column_sums(bias.dtype)(rows_of(bias), rows_of(upstream))
 
     def norm_forward(self, first: Tensor, *others: Tensor | None, rate: float, mask: int) -> None:

@@ -21,11 +21,13 @@ _FLOAT, _WORD, _HALF = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 _ANY_ORDER = ("reassoc", "contract")
 
 
-def heads_of(tensor: Tensor) -> Heads:
-    """Of [rows, heads, positions, head width]. The caller keeps the tensor alive."""
-    (row, head, position, step), size = tensor.stride(), tensor.itemsize
+def heads_of(tensor: Tensor, head_width: int, parts: int = 1) -> list[Heads]:
+    """Of each part of [rows, positions, parts × width]. The caller keeps the tensor alive."""
+    (row, position, step), size = tensor.stride(), tensor.itemsize
     assert step == 1
-    return tensor.data_ptr(), row * size, head * size, position * size, _like(tensor.dtype, tensor.shape[3])
+    start, part_bytes = tensor.data_ptr(), tensor.shape[2] // parts * size
+    rest = row * size, head_width * size, position * size, _like(tensor.dtype, head_width)
+    return [(start + part * part_bytes, *rest) for part in range(parts)]
 
 
 @cache

@@ -4,6 +4,8 @@ NumPy has no bfloat16, so a kernel sees its bits as uint16. A literal would be a
 """
 # mypy: disable-error-code="untyped-decorator"
 
+import ctypes
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -21,7 +23,8 @@ from torch import Tensor
 F = np.float32
 U = np.uint32
 Array = Any
-STORED = {torch.float32: torch.float32, torch.bfloat16: torch.uint16}
+_STORED: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype(F), torch.bfloat16: np.dtype(np.uint16)}
+_Memory = ctypes.c_char * sys.maxsize
 # Sums may be reordered, so that they run as vectors. NaN must still spread, so that a broken step is seen.
 _ANY_ORDER = {"reassoc", "contract", "arcp", "nsz"}
 _THIS_FILE = crc32(Path(__file__).read_bytes())
@@ -48,7 +51,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def rows_of(tensor: Tensor) -> Array:
     """A contiguous tensor as a matrix, on the same memory."""
-    return tensor.view(STORED[tensor.dtype]).numpy(force=True).reshape(-1, tensor.shape[-1], copy=False)
+    assert tensor.is_cpu and tensor.is_contiguous()
+    # `Tensor.numpy` would be several operations, at each of which the lanes trade the GIL.
+    memory: Any = _Memory.from_address(tensor.data_ptr())
+    memory.owner, width = tensor, tensor.shape[-1]
+    return np.ndarray((tensor.numel() // width, width), _STORED[tensor.dtype], memory)
 
 
 def read(stored: Any) -> Any:

@@ -50,13 +50,14 @@ class _TrainedLinear(torch.autograd.Function):
         (inputs, rectified), (weight, bias, fusion) = context.saved_tensors, context.rest
         if rectified is not None:
             upstream = torch.ops.aten.threshold_backward.default(upstream, rectified, 0)
-        rows = upstream.contiguous().flatten(0, -2)
+        upstream = upstream.contiguous()
+        rows = upstream.flatten(0, -2)
         if weight.grad is not None and fusion:
             fusion.add_linear_gradients(weight.grad, bias.grad, inputs.flatten(0, -2), rows)
         elif weight.grad is not None:
             add_product(weight.grad, rows.T, inputs.flatten(0, -2))
             bias.grad.add_(rows.sum(0))
-        return (rows @ weight).view(inputs.shape), None, None, None
+        return upstream @ weight, None, None, None
 
 
 def project(states: Tensor, table: Tensor, bias: Tensor | None) -> Tensor:

@@ -11,13 +11,13 @@ from torch.nn import functional
 from ..corpus.subwords import PAD
 from . import kernels, products
 from .architecture import NO_DROPOUT, Architecture, Dropouts
+from .attention import Mask
 from .hardware import decoding_dtype
 
 PIECE_BLOCK = 32
 """Decoding rounds the vocabulary up to a multiple of this, and searches it block by block."""
 Weights = dict[str, Tensor]
-KeysAndValues = tuple[Tensor, Tensor]
-Remember = Callable[[Tensor, Tensor], KeysAndValues]
+Remember = Callable[[Tensor], Tensor]
 """A decoding cache: takes the newest keys and values, and returns all so far."""
 _ACTIVATIONS: Mapping[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
@@ -86,32 +86,32 @@ class Layer(nn.Module):
         self.feed_in = Linear(width, shape.feed_forward)
         self.feed_out = Linear(shape.feed_forward, width)
 
-    def read(self, memory: Tensor) -> KeysAndValues:
-        """What cross-attention needs of the encoder's output."""
-        key, value = kernels.split_heads(self.cross_key_value(memory), 2, self.heads)
-        return key, value
+    def read(self, memory: Tensor) -> Tensor:
+        """The keys and values that cross-attention needs of the encoder's output."""
+        return self.cross_key_value.forward(memory)
 
     def forward(
         self,
         residual: Residual,
-        bias: Tensor,
+        mask: Mask,
         dropouts: Dropouts,
-        source: KeysAndValues | None = None,
-        source_bias: Tensor | None = None,
+        source: Tensor | None = None,
+        source_mask: Mask | None = None,
         remember: Remember | None = None,
     ) -> Residual:
         """With no source, cross-attention is skipped."""
         states, inputs = self._enter(residual, self.self_norm, dropouts)
-        query, key, value = kernels.split_heads(self.self_query_key_value.forward(inputs), 3, self.heads)
+        queries, memory = self.self_query_key_value.forward(inputs), None
         if remember:
-            key, value = remember(key, value)
-        mixed = _join_heads(kernels.attend(query, key, value, bias, dropouts.attention))
+            queries, newest = queries.tensor_split(inputs.shape[2:], dim=2)
+            memory = remember(newest)
+        mixed = kernels.attend(queries, memory, self.heads, mask, dropouts.attention)
         residual = self._leave(states, self.self_output.forward(mixed), self.self_norm, dropouts)
 
-        if source is not None and source_bias is not None:
+        if source_mask:
             states, inputs = self._enter(residual, self.cross_norm, dropouts)
-            (query,) = kernels.split_heads(self.cross_query.forward(inputs), 1, self.heads)
-            mixed = _join_heads(kernels.attend(query, *source, source_bias, dropouts.attention))
+            queries = self.cross_query.forward(inputs)
+            mixed = kernels.attend(queries, source, self.heads, source_mask, dropouts.attention)
             residual = self._leave(states, self.cross_output.forward(mixed), self.cross_norm, dropouts)
 
         states, inputs = self._enter(residual, self.feed_norm, dropouts)
@@ -127,10 +127,6 @@ class Layer(nn.Module):
     def _leave(self, states: Tensor, update: Tensor, norm: Norm, dropouts: Dropouts) -> Residual:
         residual = Residual(states, update)
         return residual if self.pre_norm else Residual(norm.forward(residual, dropouts)[1])
-
-
-def _join_heads(heads: Tensor) -> Tensor:
-    return heads.transpose(1, 2).flatten(2)
 
 
 class Stack(nn.Module):
@@ -220,30 +216,30 @@ class Transformer(nn.Module):
         residual = self.embed(
             "source", source.tokens, source.positions, source.tokens.shape[1], dropouts.residual
         )
-        bias = kernels.attention_bias(_same_sentence(source, source), residual.states.dtype)
+        mask = Mask(_same_sentence(source, source))
         for layer in self.encoder.each:
-            residual = layer.forward(residual, bias, dropouts)
+            residual = layer.forward(residual, mask, dropouts)
         return self.encoder.output(residual, dropouts)
 
     def decode(self, target: Rows, memory: Tensor, source: Rows, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
         """The states that predict `target.tokens`, teacher-forced: [rows, positions, width]."""
-        residual, bias = self._left_to_right("target", target, dropouts)
-        source_bias = kernels.attention_bias(_same_sentence(target, source), memory.dtype)
+        residual, mask = self._left_to_right("target", target, dropouts)
+        source_mask = Mask(_same_sentence(target, source))
         for layer in self.decoder.each:
-            residual = layer.forward(residual, bias, dropouts, layer.read(memory), source_bias)
+            residual = layer.forward(residual, mask, dropouts, layer.read(memory), source_mask)
         return self.decoder.output(residual, dropouts)
 
     def continue_text(self, side: str, text: Rows, depth: int, dropouts: Dropouts = NO_DROPOUT) -> Tensor:
         """The states that predict `text.tokens`, using one side's lowest layers as a language model."""
         stack = self.encoder if side == "source" else self.decoder
-        residual, bias = self._left_to_right(side, text, dropouts)
+        residual, mask = self._left_to_right(side, text, dropouts)
         for layer in stack.each[:depth]:
-            residual = layer.forward(residual, bias, dropouts)
+            residual = layer.forward(residual, mask, dropouts)
         return stack.output(residual, dropouts)
 
-    def _left_to_right(self, side: str, text: Rows, dropouts: Dropouts) -> tuple[Residual, Tensor]:
+    def _left_to_right(self, side: str, text: Rows, dropouts: Dropouts) -> tuple[Residual, Mask]:
         residual = self.embed(side, text.previous, text.positions, text.tokens.shape[1], dropouts.residual)
-        return residual, kernels.attention_bias(_same_sentence(text, text).tril(), residual.states.dtype)
+        return residual, Mask(_same_sentence(text, text).tril())
 
 
 def _same_sentence(queries: Rows, keys: Rows) -> Tensor:

@@ -8,8 +8,6 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .fusion import empty_heads
-
 _MOST_KEYS = 128
 _HEAD_WIDTHS = (16, 32, 64)
 
@@ -23,7 +21,7 @@ class ShortAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        output, sizes = empty_heads(query), _sizes(query, key)
+        output, sizes = _empty_heads(query), _sizes(query, key)
         grid = (len(query) * query.shape[1], triton.cdiv(query.shape[2], sizes["query_block"]))
         _forward[grid](query, key, value, bias, output, **sizes)
         context.save_for_backward(query, key, value, bias)
@@ -32,11 +30,17 @@ class ShortAttention(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, bias = context.saved_tensors
-        gradients = [empty_heads(each) for each in (query, key, value)]
+        gradients = [_empty_heads(each) for each in (query, key, value)]
         upstream = upstream.transpose(1, 2).contiguous()
         grid = (len(query) * query.shape[1],)
         _backward[grid](query, key, value, bias, upstream, *gradients, **_sizes(query, key))
         return (*gradients, None)
+
+
+def _empty_heads(like: Tensor) -> Tensor:
+    """Laid out by position, so that joining the heads copies nothing."""
+    rows, heads, positions, width = like.shape
+    return like.new_empty(rows, positions, heads, width).transpose(1, 2)
 
 
 def _sizes(query: Tensor, key: Tensor) -> dict[str, int]:

@@ -13,6 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from . import products, triton_norm
+from .attention import Mask, join_heads, split_heads
 from .fusion import Fusion
 from .hardware import side_stream
 from .triton_attention import ShortAttention, fits
@@ -62,8 +63,11 @@ class TritonFusion(Fusion):
     def norm_backward(self, first: Tensor, *others: Tensor | None, rate: float, mask: int) -> None:
         triton_norm.backward(first, others, rate, self._seed, mask)
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor | None:
-        return ShortAttention.apply(query, key, value, bias) if fits(key) else None
+    def attend(self, queries: Tensor, memory: Tensor | None, heads: int, mask: Mask) -> Tensor | None:
+        query, key, value = split_heads(queries, memory, heads)
+        if not fits(key):
+            return None
+        return join_heads(ShortAttention.apply(query, key, value, mask.bias(query.dtype)))
 
 
 @triton.jit(do_not_specialize=["count"])

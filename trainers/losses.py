@@ -106,6 +106,7 @@ class _ProjectedLoss(torch.autograd.Function):
     ) -> Tensor:
         (table, bias), losses = output, torch.empty_like(weights)
         context.by_states = by_states = torch.zeros_like(states)
+        add_product = thread.fusion.add_product if thread.fusion else products.add_product
         at_once = max(_FEWEST_POSITIONS, _LOGITS_AT_ONCE[states.device.type] // len(table) // 64 * 64)
         for start in range(0, len(states), at_once):
             positions = slice(start, start + at_once)
@@ -120,7 +121,7 @@ class _ProjectedLoss(torch.autograd.Function):
             for span in products.aligned_spans(len(table)):
                 by_states[positions].addcmul_(gradient[:, span] @ table[span], scale)
                 if table.grad is not None:
-                    products.add_product(table.grad[span], gradient[:, span].T, scaled)
+                    add_product(table.grad[span], gradient[:, span].T, scaled)
             if bias is not None and bias.grad is not None:
                 bias.grad += (scale.T @ gradient).squeeze(0)
         return losses.dot(weights)

@@ -1,8 +1,9 @@
 """The trained weights in one flat float32 buffer, and AdamW on it."""
 
 from collections.abc import Callable, Sequence, Set
+from importlib import import_module
 from math import ceil
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from ..model.hardware import Kernels
 from ..model.lanes import in_lanes, lane_count
 from ..model.transformer import Transformer, Weights
 from .losses import term_kernels
+from .ranks import Ranks
 
 T = TypeVar("T")
 
@@ -41,13 +43,23 @@ class Optimiser:
         trained = sorted((name for name in initial if name not in frozen), key="output_bias".__eq__)
         self._shapes = {name: initial[name].shape for name in trained}
         self._frozen = {name: initial[name] for name in frozen}
-        self._weight_decay, self._clip_norm = weight_decay, clip_norm
+        self._settings: dict[str, Any] = {
+            "beta1": 0.9,
+            "beta2": 0.98,
+            "eps": 1e-8,
+            "weight_decay": weight_decay,
+        }
+        self._clip_norm = clip_norm
         self.weights = self._flatten(initial)
         self._copy = self.weights.to(dtype)
+        # In float32, PyTorch's own kernels pass over the weights no more often.
+        fuses = kernels == "numba" and self._copy is not self.weights
+        self._fused_update = import_module(".numba_update", __package__) if fuses else None
 
         # The loss rides at the end, so that ranks need one all-reduce.
-        self.gradient_and_loss = self.weights.new_zeros(len(self.weights) + 1)
-        self.gradient, self._loss = self.gradient_and_loss[:-1], self.gradient_and_loss[-1]
+        self._gradient_and_loss = self.weights.new_zeros(len(self.weights) + 1)
+        self._gradient, self.loss = self._gradient_and_loss[:-1], self._gradient_and_loss[-1]
+        self.gradient_parts = [self._gradient]
         self._anchor = (self.weights.clone(), self._flatten(stiffness)) if stiffness else None
         self._moments = [torch.zeros_like(self.weights) for _ in range(2)]
         self._updates = self.weights.new_zeros(())
@@ -63,8 +75,8 @@ class Optimiser:
     def working_model(self, *, first: bool) -> tuple[Transformer, Tensor]:
         """A model for one lane, and the flat buffer that its backward pass adds to."""
         # Only a GPU's products can add bfloat16 to float32.
-        like = self.gradient if self.kernels == "triton" else self._copy
-        gradient = self.gradient if first and like.dtype == self.gradient.dtype else torch.empty_like(like)
+        like = self._gradient if self.kernels == "triton" else self._copy
+        gradient = self._gradient if first and like.dtype == self._gradient.dtype else torch.empty_like(like)
         model = self.model_on(self._copy)
         for name, view in self.unflatten(gradient).items():
             weight = model.get_parameter(name).requires_grad_()
@@ -80,23 +92,27 @@ class Optimiser:
     def _flatten(self, weights: Weights) -> Tensor:
         return torch.cat([weights[name].flatten() for name in self._shapes])
 
-    def gather(self, lanes: Sequence[tuple[Tensor, Tensor]]) -> None:
-        """Leave the sum of the lanes' gradients and losses in `gradient_and_loss`."""
+    def gather(self, lanes: Sequence[tuple[Tensor, Tensor]], ranks: Ranks) -> None:
+        """From the lanes' gradients and losses, to the whole batch's `gradient_parts` and `loss`."""
         (first, *others), losses = zip(*lanes, strict=True)
+        self.loss.copy_(sum(losses[1:], start=losses[0]))
+        if self._fused_update and ranks.count == 1 and not self._anchor:
+            self.gradient_parts = [first, *others]
+            return
 
         def add_up(shard: slice) -> None:
             for other in others:
                 first[shard].add_(other[shard])
-            if first is not self.gradient:
-                self.gradient[shard] = first[shard]
+            if first is not self._gradient:
+                self._gradient[shard] = first[shard]
 
         self._by_shard(add_up)
-        self._loss.copy_(sum(losses[1:], start=losses[0]))
+        ranks.sum(self._gradient_and_loss)
 
     def update(self) -> None:
         """A step whose gradient isn't finite is skipped. All ranks hold one gradient, so they agree."""
-        squared_norm, penalty = torch.stack(self._by_shard(self._add_anchor)).sum(dim=0)
-        norm, loss = squared_norm.sqrt(), self._loss + penalty
+        squared_norm, penalty = torch.stack(self._by_shard(self._anchor_and_measure)).sum(dim=0)
+        norm, loss = squared_norm.sqrt(), self.loss + penalty
         broken = (~(norm + loss).isfinite()).float()
         excess = (norm / self._clip_norm).clamp(min=1) if self._clip_norm else None
         self._by_shard(lambda shard: self._adamw(shard, excess, broken))
@@ -111,37 +127,45 @@ class Optimiser:
             work, [slice(at, at + size) for at in range(0, len(self.weights), size)], self.weights.device
         )
 
-    def _add_anchor(self, shard: slice) -> Tensor:
-        """Returns the shard's squared gradient norm and its EWC penalty."""
-        gradient, penalty = self.gradient[shard], self.weights.new_zeros(())
+    def _anchor_and_measure(self, shard: slice) -> Tensor:
+        """Adds EWC's pull to the shard's gradient. Returns the gradient's squared norm, and EWC's penalty."""
+        gradient, penalty = self._gradient[shard], self.weights.new_zeros(())
         if self._anchor:
             origin, stiffness = self._anchor
             pull = term_kernels(self.kernels).pull
             penalty = pull(gradient, self.weights[shard], origin[shard], stiffness[shard])
+        if fused := self._fused_update:
+            return torch.stack([fused.squared_norm([part[shard] for part in self.gradient_parts]), penalty])
         return torch.stack([gradient.dot(gradient), penalty])
 
     def _adamw(self, shard: slice, excess: Tensor | None, broken: Tensor) -> None:
+        weights, mean, square, copy = state = [
+            each[shard] for each in (self.weights, *self._moments, self._copy)
+        ]
+        parts = [part[shard] for part in self.gradient_parts]
+        if fused := self._fused_update:
+            if not broken:
+                step, rate = float(self._updates) + 1, float(self.learning_rate)
+                fused.adamw(parts, state, step, float(excess or 1), lr=rate, **self._settings)
+            return
         adamw(
-            [self.weights[shard]],
-            [self.gradient[shard]],
-            [self._moments[0][shard]],
-            [self._moments[1][shard]],
+            [weights],
+            parts,
+            [mean],
+            [square],
             [],
             [self._updates.clone()],
             fused=True,
-            capturable=self.weights.is_cuda,
+            capturable=weights.is_cuda,
             grad_scale=excess,
             found_inf=broken,
             lr=self.learning_rate,
-            beta1=0.9,
-            beta2=0.98,
-            eps=1e-8,
-            weight_decay=self._weight_decay,
             amsgrad=False,
             maximize=False,
+            **self._settings,
         )
         if self._copy is not self.weights:
-            self._copy[shard] = self.weights[shard]
+            copy.copy_(weights)
 
     def state(self) -> Weights:
         """The tensors themselves: copying into them, then calling `load`, restores a state."""

@@ -37,8 +37,7 @@ class Step:
             self._lanes.append(_Lane(self._optimiser, self._objective, first=not self._lanes))
         seeds = np.random.SeedSequence([self._seed, number, self._ranks.rank]).generate_state(count).tolist()
         in_lanes(lambda at: self._lanes[at].run(mine.share(at, count), seeds[at]), range(count), self._device)
-        self._optimiser.gather([(lane.gradient, lane.loss) for lane in self._lanes[:count]])
-        self._ranks.sum(self._optimiser.gradient_and_loss)
+        self._optimiser.gather([(lane.gradient, lane.loss) for lane in self._lanes[:count]], self._ranks)
 
 
 class _Lane:
@@ -61,7 +60,7 @@ class _Lane:
 
     def _fits(self, batch: Batch, seed: int) -> bool:
         kernels.seed_dropout(seed, self._device)
-        self.gradient.zero_()
+        (self._fusion.clear if self._fusion else Tensor.zero_)(self.gradient)
         self.loss.zero_()
         try:
             for index in range(self._slices):

@@ -25,4 +25,4 @@ def batch_of(columns, per_row, width=48):
 def gradient_and_loss(network, objective, batch, dtype=torch.float32, ranks=None, kernels="torch"):
     optimiser = Optimiser(network, dtype, kernels=kernels)
     Step(optimiser, objective, ranks or Ranks(), seed=1).differentiate(1, batch)
-    return optimiser.unflatten(optimiser.gradient), float(optimiser.gradient_and_loss[-1])
+    return optimiser.unflatten(sum(part.float() for part in optimiser.gradient_parts)), float(optimiser.loss)

@@ -27,6 +27,14 @@ def as_a_rank(rank, folder):
     ranks = Ranks(distributed.group.WORLD)
     found = [gradient_and_loss(toy.network(), OBJECTIVE, batch, ranks=ranks) for batch in (UNEVEN, ONE_ROW)]
 
+    def fused_update(ranks):
+        optimiser = Optimiser(toy.network(), torch.bfloat16, kernels="numba")
+        Step(optimiser, OBJECTIVE, ranks, seed=1)(1, UNEVEN, 0.1)
+        return optimiser.state()["mean"]
+
+    together, whole = fused_update(ranks), fused_update(Ranks())
+    assert (together - whole).norm() < 0.02 * whole.norm()
+
     def broken_on_one_rank(model, columns, per_token):
         return OBJECTIVE(model, columns, per_token) * (torch.nan if rank else 1)
 
@@ -105,19 +113,46 @@ def test_the_update_is_adamw_with_clipping_and_the_ewc_penalty(threads):
     )
 
 
+@pytest.mark.parametrize(
+    ("lanes", "clip_norm", "ewc"), [(1, 0.0, False), (3, 0.5, False), (2, 1e3, False), (2, 0.5, True)]
+)
+def test_the_cpus_fused_update_is_the_plain_one(lanes, clip_norm, ewc):
+    stiffness = {name: 50 * weight.abs() for name, weight in toy.network(5).state_dict().items()}
+    options = {"stiffness": stiffness if ewc else None, "weight_decay": 0.1, "clip_norm": clip_norm}
+    fused, plain = (
+        Optimiser(toy.network(), torch.bfloat16, kernels=k, **options) for k in ("numba", "torch")
+    )
+    random = torch.Generator().manual_seed(0)
+    for scale in (1, 1 / 64, torch.nan, 4):
+        # Few enough bits that their sum is exact in bfloat16, as the plain update takes it.
+        parts = (torch.randint(-8, 9, (lanes, len(plain.weights)), generator=random) * scale).bfloat16()
+        for optimiser in (fused, plain):
+            optimiser.learning_rate.fill_(0.01)
+            optimiser.gather([(part.clone(), torch.ones(())) for part in parts], Ranks())
+            optimiser.update()
+    torch.testing.assert_close(fused.state(), plain.state(), rtol=1e-4, atol=1e-5)
+    assert (float(fused.skipped), float(fused.state()["updates"])) == (1, 3)
+    working = fused.working_model(first=True)[0].state_dict()
+    torch.testing.assert_close(working, fused.unflatten(fused.weights.bfloat16()), rtol=0, atol=0)
+
+
 def test_training_with_dropout_repeats_exactly():
     noisy = Objective([CrossEntropy(0.1)], Dropouts(0.2, 0.1, 0.1))
     assert torch.equal(trained(2, noisy).weights, trained(2, noisy).weights)
     assert not torch.equal(trained(2, noisy).weights, trained(2).weights)
 
 
-def test_running_out_of_memory_accumulates_the_same_batch():
+@pytest.mark.parametrize("kernels", ["torch", "numba"])
+def test_running_out_of_memory_accumulates_the_same_batch(kernels):
     def one_row_at_most(model, columns, per_token):
         if len(columns["target"].tokens) > 1:
             raise torch.OutOfMemoryError
         return OBJECTIVE(model, columns, per_token)
 
-    sliced, whole = (gradient_and_loss(toy.network(), each, UNEVEN) for each in (one_row_at_most, OBJECTIVE))
+    sliced, whole = (
+        gradient_and_loss(toy.network(), each, UNEVEN, kernels=kernels)
+        for each in (one_row_at_most, OBJECTIVE)
+    )
     torch.testing.assert_close(sliced, whole, rtol=1e-4, atol=1e-6)
 
 
