@@ -1,24 +1,20 @@
-"""Batched beam search. A beam of 1 is greedy decoding."""
+"""Batched beam search."""
 
 from collections.abc import Sequence
-from math import ceil, log
+from math import log
 
 import torch
 from torch import Tensor
 
 from ..corpus.subwords import END
 from .cache import CachedDecoder, Compaction
+from .this_thread import thread
 from .transformer import PIECE_BLOCK
-
-# oneDNN builds a kernel for each number of rows that it meets, so the batch shrinks in steps.
-_SIZE_STEP = 4
-# A GPU takes longer to launch the copies than to carry a few finished sentences along.
-_SHRINKS_TO = {"cpu": 1.0, "cuda": 0.7}
 
 
 def beam_search(
     decoders: Sequence[CachedDecoder],
-    limits: Tensor,
+    limits: Sequence[int],
     beam: int,
     length_penalty: float,
     tag: int | None = None,
@@ -29,9 +25,9 @@ def beam_search(
     most its sentence's limit of tokens. A sentence is done when no live beam could beat its best finished
     translation by ending next, at no cost. A `tag` is forced as the first token.
     """
-    count, device, limits = len(limits), limits.device, limits.clone()
-    found = torch.full((count, int(limits.max())), END, device=device)
-    sentences = torch.arange(count, device=device)
+    count, device = len(limits), decoders[0].device
+    found = torch.full((count, max(limits)), END, device=device)
+    sentences, most = torch.arange(count, device=device), torch.tensor(limits, device=device)
     prefixes = torch.full((count, 1, 1), END, device=device)
     ancestors = torch.ones(count, 1, 1, dtype=torch.bool, device=device)
     scores = torch.zeros(count, 1, device=device)
@@ -39,17 +35,13 @@ def beam_search(
     itself = torch.eye(beam, dtype=torch.bool, device=device)
 
     for length in range(1, found.shape[1] + 1):
-        log_probabilities = _mean([d.step(prefixes[:, :, -1], length - 1, ancestors) for d in decoders])
-        if length == 1 and tag is not None:
-            log_probabilities.fill_(-torch.inf)[..., tag] = 0
-        elif length == 1 + (tag is not None):
-            log_probabilities[..., END] = -torch.inf
-        scores, parents, tokens = _best_extensions(scores, log_probabilities, beam)
+        logits = [decoder.step(prefixes[:, :, -1], length - 1, ancestors) for decoder in decoders]
+        scores, parents, tokens = _extend(scores, logits, beam, length, tag)
         rows = torch.arange(len(sentences), device=device).unsqueeze(1)
         prefixes = torch.cat([prefixes[rows, parents], tokens.unsqueeze(2)], dim=2)
         ancestors = torch.cat([ancestors[rows, parents], itself.expand(len(rows), -1, -1)], dim=2)
 
-        ended = (tokens == END) | (limits <= length).unsqueeze(1)
+        ended = (tokens == END) | (most <= length).unsqueeze(1)
         candidate, which = (scores / length**length_penalty).masked_fill(~ended, -torch.inf).max(dim=1)
         leader, so_far = prefixes[rows[:, 0], which, 1:], found[sentences, :length]
         found[sentences, :length] = torch.where((candidate > best).unsqueeze(1), leader, so_far)
@@ -59,19 +51,42 @@ def beam_search(
         alive = scores.amax(dim=1) / (length + 1) ** length_penalty > best
         # A finished sentence may stay in the batch for a while, but its result must not depend on that.
         scores = scores.masked_fill(~alive.unsqueeze(1), -torch.inf)
-        left = _SIZE_STEP * ceil(int(alive.sum()) / _SIZE_STEP)
-        if not left:
+        if not (living := int(alive.sum())):
             break
-        if left < _SHRINKS_TO[device.type] * len(sentences):
+        if left := Compaction.rows_worth_keeping(living, len(sentences), device):
             compaction = Compaction.keeping(alive, left)
-            state = (sentences, prefixes, ancestors, scores, best, limits)
-            sentences, prefixes, ancestors, scores, best, limits = map(compaction, state)
+            state = (sentences, prefixes, ancestors, scores, best, most)
+            sentences, prefixes, ancestors, scores, best, most = map(compaction, state)
             for decoder in decoders:
                 decoder.compact(compaction)
     return [[token for token in ids if token not in (END, tag)] for ids in found[:, :length].tolist()]
 
 
-def _mean(logits: Sequence[Tensor]) -> Tensor:
+def _extend(
+    scores: Tensor, logits: Sequence[Tensor], beam: int, length: int, tag: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each sentence's best scores, with the beams that they extend and the tokens: [sentences, beam]."""
+    fusion = thread.fusion if length > _first_word(tag) and len(logits) == 1 else None
+    if fusion and (extensions := fusion.best_extensions(scores, logits[0])):
+        return extensions
+    log_probabilities = mean_log_probabilities(logits)
+    constrain(log_probabilities, length, tag)
+    return _best_extensions(scores, log_probabilities, beam)
+
+
+def constrain(merits: Tensor, length: int, tag: int | None) -> None:
+    """A translation starts with its tag, if it has one, and isn't empty."""
+    if length < _first_word(tag):
+        merits.fill_(-torch.inf)[..., tag] = 0
+    elif length == _first_word(tag):
+        merits[..., END] = -torch.inf
+
+
+def _first_word(tag: int | None) -> int:
+    return 1 if tag is None else 2
+
+
+def mean_log_probabilities(logits: Sequence[Tensor]) -> Tensor:
     """The logarithm of the models' mean probability. A CPU's logits are float32, and are overwritten."""
     each = [
         torch.log_softmax(one, -1, out=one) if one.is_cpu else one.log_softmax(-1, dtype=torch.float32)
@@ -81,7 +96,6 @@ def _mean(logits: Sequence[Tensor]) -> Tensor:
 
 
 def _best_extensions(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each sentence's best scores, with the beams that they extend and the tokens: [sentences, beam]."""
     count, _, pieces = log_probabilities.shape
     block = PIECE_BLOCK if pieces % PIECE_BLOCK == 0 and pieces >= PIECE_BLOCK * beam else 1
     # The k best lie in the k blocks with the highest maxima, and maxima are far cheaper than top-k.

@@ -7,6 +7,7 @@ copies nothing, and the source's keys are held once, not once a beam.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -16,6 +17,11 @@ from .architecture import NO_DROPOUT
 from .attention import Mask
 from .transformer import Rows, Transformer
 
+# oneDNN builds a kernel for each number of rows that it meets, so the batch shrinks in steps.
+_SIZE_STEP = 4
+# A GPU takes longer to launch the copies than to carry a few finished sentences along.
+_SHRINKS_TO = {"cpu": 1.0, "cuda": 0.7}
+
 
 @dataclass(frozen=True)
 class Compaction:
@@ -24,6 +30,12 @@ class Compaction:
     holes: Tensor
     movers: Tensor
     left: int
+
+    @staticmethod
+    def rows_worth_keeping(living: int, rows: int, device: torch.device) -> int | None:
+        """None if too few would go."""
+        left = _SIZE_STEP * ceil(living / _SIZE_STEP)
+        return left if left < _SHRINKS_TO[device.type] * rows else None
 
     @classmethod
     def keeping(cls, alive: Tensor, left: int) -> "Compaction":
@@ -41,27 +53,27 @@ class _History:
     """One layer's keys and values so far: [sentences, slots, 2 × width]."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._used = capacity, 0
+        self._capacity, self.used = capacity, 0
         self._held: Tensor | None = None
 
     def __call__(self, new: Tensor) -> Tensor:
-        start, self._used = self._used, self._used + new.shape[1]
-        if self._held is None or self._used > self._held.shape[1]:
-            larger = new.new_empty(len(new), max(self._capacity, 2 * self._used), new.shape[2])
+        start, self.used = self.used, self.used + new.shape[1]
+        if self._held is None or self.used > self._held.shape[1]:
+            larger = new.new_empty(len(new), max(self._capacity, 2 * self.used), new.shape[2])
             if self._held is not None:
                 larger[:, :start] = self._held[:, :start]
             self._held = larger
-        self._held[:, start : self._used] = new
-        return self._held[:, : self._used]
+        self._held[:, start : self.used] = new
+        return self._held[:, : self.used]
 
     def compact(self, compaction: Compaction) -> None:
         assert self._held is not None
-        self._held = compaction(self._held, self._held[:, : self._used])
+        self._held = compaction(self._held, self._held[:, : self.used])
 
 
 class CachedDecoder:
     def __init__(self, model: Transformer, source: Rows, beam: int, never: Sequence[int]) -> None:
-        self._model = model
+        self._model, self.device = model, source.tokens.device
         memory = model.encode(source)
         self._sources = [layer.read(memory) for layer in model.decoder.each]
         self._source_mask = Mask(source.segments.unsqueeze(1) > 0)
@@ -75,9 +87,20 @@ class CachedDecoder:
 
         `ancestors` is [sentences, beams, slots]: which earlier queries, and these, each beam descends from.
         """
+        return self._logits(tokens, torch.full_like(tokens, position), position + 1, Mask(ancestors))
+
+    def read_on(self, tokens: Tensor, position: int) -> Tensor:
+        """As `step` with one beam, where a row's tokens follow each other. They replace any from there on."""
+        end = position + tokens.shape[1]
+        for history in self._histories:
+            history.used = position
+        slots = torch.arange(end, device=self.device)
+        positions = slots[position:].expand_as(tokens)
+        return self._logits(tokens, positions, end, Mask(slots <= positions.unsqueeze(2)))
+
+    def _logits(self, tokens: Tensor, positions: Tensor, longest: int, mask: Mask) -> Tensor:
         model = self._model
-        residual = model.embed("target", tokens, torch.full_like(tokens, position), position + 1)
-        mask = Mask(ancestors)
+        residual = model.embed("target", tokens, positions, longest)
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
             residual = layer.forward(residual, mask, NO_DROPOUT, source, self._source_mask, history)
         return products.linear(model.decoder.output(residual), model.projection, self._output_bias)

@@ -64,6 +64,10 @@ class Fusion(ABC):
         total, normed = _AddAndNorm.apply(states, update, weight, bias, self, float(rate), self._masks)
         return total, normed
 
+    def best_extensions(self, scores: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+        """For beam search. None if PyTorch must find them."""
+        return None
+
     def embedding(self, tokens: Tensor, table: Tensor) -> Tensor:
         rows: Tensor = _Embedding.apply(tokens, table)
         return rows

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import numba_attention, numba_norm
+from . import numba_attention, numba_beam, numba_norm
 from .attention import Mask
 from .fusion import Fusion
 from .numba_kernels import Array, F, kernel, read, rounded, rows_of
@@ -41,6 +41,9 @@ class NumbaFusion(Fusion):
 
     def attend(self, queries: Tensor, memory: Tensor | None, heads: int, mask: Mask) -> Tensor:
         return numba_attention.attend(queries, memory, heads, mask)
+
+    def best_extensions(self, scores: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return numba_beam.best_extensions(scores, logits)
 
     def add_linear_gradients(self, weight: Tensor, bias: Tensor, inputs: Tensor, upstream: Tensor) -> None:
         self.add_product(weight, upstream.T, inputs)

@@ -113,3 +113,28 @@ def log(value: F) -> F:
     square = ratio * ratio
     series = F(2) + square * (F(2 / 3) + square * (F(2 / 5) + square * F(2 / 7)))
     return F(np.int32(power)) * F(0.6931471806) + ratio * series
+
+
+@helper
+def _ordered(bits: np.int32) -> np.int32:
+    """Between a float's bits and an integer that sorts as the float does, either way."""
+    return np.int32(bits ^ (bits >> np.int32(31) & np.int32(0x7FFFFFFF)))
+
+
+@helper
+def _largest(logits: Array) -> F:
+    """The compiler would find a maximum of floats one at a time."""
+    top = np.int32(-(2**31))
+    for at in range(len(logits)):
+        top = max(top, _ordered(F(read(logits[at])).view(np.int32)))
+    return np.int32(_ordered(top)).view(F)
+
+
+@helper
+def softmax(logits: Array, masses: Array) -> tuple[F, F]:
+    """Returns the scale that makes the masses probabilities, and the logits' normaliser."""
+    top, total = _largest(logits), F(0)
+    for at in range(len(logits)):
+        masses[at] = mass = exp(read(logits[at]) - top)
+        total += mass
+    return F(1) / total, top + np.log(total)

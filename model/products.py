@@ -96,7 +96,8 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 def embedding(tokens: Tensor, table: Tensor) -> Tensor:
-    return thread.fusion.embedding(tokens, table) if thread.fusion else functional.embedding(tokens, table)
+    fusion = thread.fusion if torch.is_grad_enabled() else None
+    return fusion.embedding(tokens, table) if fusion else functional.embedding(tokens, table)
 
 
 def packed(weight: Tensor) -> Tensor:

@@ -43,13 +43,11 @@ def by_length(lengths: Sequence[int], most_tokens: int, most_padding: float = 1 
     """Indices in batches of similar length: `most_tokens` at most, padding and all."""
     batches: list[list[int]] = []
     width = padding = 0
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+    for done, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)):
         padding += width - lengths[index]
-        if (
-            not batches
-            or (len(batches[-1]) + 1) * width > most_tokens
-            or padding > most_padding * most_tokens
-        ):
+        # The last few don't repay a batch of their own.
+        is_wasteful = min(padding, (len(lengths) - done) * width) > most_padding * most_tokens
+        if not batches or (len(batches[-1]) + 1) * width > most_tokens or is_wasteful:
             batches.append([])
             width, padding = lengths[index], 0
         batches[-1].append(index)

@@ -18,6 +18,7 @@ from ..stages.kinds import DECODING_FILE
 from .beam import beam_search
 from .cache import CachedDecoder
 from .fusion import fusion_of, in_force
+from .greedy import greedy_search
 from .hardware import TRAINING_BYTES_A_WEIGHT, Kernels, best_device, gpu_memory
 from .lanes import in_lanes
 from .rows import by_length, padded
@@ -133,10 +134,12 @@ class Translator:
     def _search_batch(self, sources: Sequence[list[int]], kernels: Kernels) -> list[list[int]]:
         rows, beam = padded(sources, self._device), self.decoding.beam
         growth = 2 * max(self._first.length_ratio, 1)
-        limits = torch.tensor([ceil(growth * len(source)) + 10 for source in sources], device=self._device)
+        limits = [ceil(growth * len(source)) + 10 for source in sources]
         target = self._first.target
         with in_force(fusion_of(kernels, self._device)):
             decoders = [CachedDecoder(network, rows, beam, target.never_output) for network in self._networks]
+            if beam == 1:
+                return greedy_search(decoders, limits, target.tag)
             return beam_search(decoders, limits, beam, self.decoding.length_penalty, target.tag)
 
 

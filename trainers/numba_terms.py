@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..model.numba_kernels import Array, F, exp, helper, kernel, log, read, rounded, rows_of
+from ..model.numba_kernels import Array, F, kernel, log, read, rounded, rows_of, softmax
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -24,37 +24,12 @@ def pull(gradient: Tensor, weights: Tensor, origin: Tensor, stiffness: Tensor) -
     return torch.tensor(_pull(None)(*(each.numpy() for each in (gradient, weights, origin, stiffness))))
 
 
-@helper
-def _ordered(bits: np.int32) -> np.int32:
-    """Between a float's bits and an integer that sorts as the float does, either way."""
-    return np.int32(bits ^ (bits >> np.int32(31) & np.int32(0x7FFFFFFF)))
-
-
-@helper
-def _largest(logits: Array) -> F:
-    """The compiler would find a maximum of floats one at a time."""
-    top = np.int32(-(2**31))
-    for at in range(len(logits)):
-        top = max(top, _ordered(F(read(logits[at])).view(np.int32)))
-    return np.int32(_ordered(top)).view(F)
-
-
-@helper
-def _softmax(logits: Array, masses: Array) -> tuple[F, F]:
-    """Returns the scale that makes the masses probabilities, and the logits' normaliser."""
-    top, total = _largest(logits), F(0)
-    for at in range(len(logits)):
-        masses[at] = mass = exp(read(logits[at]) - top)
-        total += mass
-    return F(1) / total, top + np.log(total)
-
-
 @kernel
 def _cross_entropy(logits: Array, labels: Array, smoothing: F, gradient: Array) -> Array:
     rows, pieces = logits.shape
     losses, masses, share = np.empty(rows, F), np.empty(pieces, F), smoothing / F(pieces)
     for row in range(rows):
-        (scale, normaliser), label, total = _softmax(logits[row], masses), labels[row], F(0)
+        (scale, normaliser), label, total = softmax(logits[row], masses), labels[row], F(0)
         for at in range(pieces):
             total += read(logits[row, at])
             gradient[row, at] = rounded(masses[at] * scale - share, gradient)
@@ -69,8 +44,8 @@ def _divergence(logits: Array, teacher_logits: Array, weight: F, is_js: bool, gr
     losses, surprises = np.empty(rows, F), np.empty(pieces, F)
     own, taught = np.empty(pieces, F), np.empty(pieces, F)
     for row in range(rows):
-        own_scale, own_normaliser = _softmax(logits[row], own)
-        taught_scale, taught_normaliser = _softmax(teacher_logits[row], taught)
+        own_scale, own_normaliser = softmax(logits[row], own)
+        taught_scale, taught_normaliser = softmax(teacher_logits[row], taught)
         from_student, from_teacher = F(0), F(0)
         if is_js:
             for at in range(pieces):

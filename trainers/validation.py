@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import torch
+from torch import Tensor
 
 from ..model.fusion import fusion_of, in_force
 from ..model.hardware import Kernels
+from ..model.lanes import in_lanes
 from ..model.rows import by_length, padded
 from ..model.saved import Model
 from ..model.transformer import Rows, Transformer
@@ -19,7 +21,7 @@ from ..stages.store import Store
 from .batches import SOURCE, TARGET
 from .objective import Objective
 
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 
 
 class HeldOut:
@@ -59,7 +61,7 @@ class Validation:
         self._model, self._held_out = replace(model, transliteration=None), HeldOut(model, stage.valid, store)
         self._batches = list(self._held_out.batches(_BATCH_TOKENS[self._held_out.device.type]))
         # Triton's kernels would have to be compiled again, for float32.
-        self._fusion = fusion_of(kernels, self._held_out.device) if kernels == "numba" else None
+        self._kernels: Kernels = "numba" if kernels == "numba" else "torch"
         decodes = stage.schedule.select_by != "loss"
         self._scorer = Scorer(self._held_out.references, model.languages[1]) if decodes else None
         limits = (model.longest_source, model.length_ratio) if decodes else None
@@ -75,10 +77,14 @@ class Validation:
         return dict(scores)
 
     @torch.no_grad()
+    def _loss(self, network: Transformer, batch: dict[str, Rows]) -> Tensor:
+        held_out = self._held_out
+        with in_force(fusion_of(self._kernels, held_out.device)):
+            return held_out.objective(network, batch, 1 / held_out.target_tokens)
+
     def _scores(self, network: Transformer) -> dict[str, float]:
         held_out = self._held_out
-        with in_force(self._fusion):
-            losses = [held_out.objective(network, each, 1 / held_out.target_tokens) for each in self._batches]
+        losses = in_lanes(partial(self._loss, network), self._batches, held_out.device)
         scores = {"loss": float(torch.stack(losses).sum())}
         if self._scorer:
             hypotheses = Translator([replace(self._model, network=network)], Decoding(beam=1)).translate(

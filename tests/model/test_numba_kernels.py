@@ -8,6 +8,7 @@ import torch
 import toy
 from packed import batch_of
 
+from forebear.model.numba_beam import best_extensions
 from forebear.model.numba_kernels import exp, kernel, log, rounded, rows_of
 from forebear.stages.kinds import CrossEntropy
 from forebear.trainers.objective import Objective
@@ -60,3 +61,14 @@ def test_kernels_run_with_nowhere_to_keep_them():
     assert (
         subprocess.check_output([sys.executable, "-P", "-c", program], env=os.environ | nowhere) == b"5.0\n"
     )
+
+
+@pytest.mark.parametrize("pieces", [3, 64, 1000])
+def test_the_best_extensions_are_those_of_a_full_sort(pieces):
+    random = torch.Generator().manual_seed(pieces)
+    scores, logits = -torch.rand(20, 5, generator=random), torch.randn(20, 5, pieces, generator=random)
+    scores[0], scores[1, 1:], scores[2, ::2], logits[..., 0] = -torch.inf, -torch.inf, -torch.inf, -torch.inf
+    wanted, places = (scores.unsqueeze(2) + logits.log_softmax(2)).flatten(1).topk(5)
+    best, parents, tokens = best_extensions(scores, logits)
+    torch.testing.assert_close(best, wanted)
+    assert torch.equal((parents * pieces + tokens)[wanted.isfinite()], places[wanted.isfinite()])
