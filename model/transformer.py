@@ -172,12 +172,15 @@ class Transformer(nn.Module):
         model.load_state_dict(weights, assign=True)
         return model.requires_grad_(False)
 
-    def for_decoding(self) -> "Transformer":
-        """A copy on the present weights that decodes faster, and can't be trained or saved."""
-        dtype = decoding_dtype(self.target_embedding.device)
-        copy = Transformer.from_weights(
+    def in_dtype(self, dtype: torch.dtype) -> "Transformer":
+        """Another model, on the same weights if they are in it already."""
+        return self.from_weights(
             self.shape, {name: each.to(dtype) for name, each in self.state_dict().items()}
         )
+
+    def for_decoding(self) -> "Transformer":
+        """A copy on the present weights that decodes faster, and can't be trained or saved."""
+        copy = self.in_dtype(decoding_dtype(self.target_embedding.device))
         for module in copy.modules():
             if isinstance(module, Linear):
                 module.weight = nn.Parameter(products.packed(module.weight), requires_grad=False)

@@ -56,7 +56,7 @@ def train(stage: Training, bench: Workbench, draft: Path) -> dict[str, Any]:
         licences=licences_of(stage),
     )
     step = Step(optimiser, _objective(stage, bench, dtype), bench.ranks, stage.seed)
-    validate = Validation(stage, model, bench.store, optimiser.kernels)
+    validate = Validation(stage, model, bench.store, optimiser.kernels, dtype)
     loop = Loop(optimiser, step, schedule, validate, bench.ranks, bench.report)
     checkpoint = Checkpoint(bench.store, stage)
     history = loop.run(_batches(stage, mixture, bench), steps, checkpoint)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -51,23 +51,26 @@ class HeldOut:
 
 
 class Validation:
-    """The loss for each target token and, if they select the checkpoint, greedy BLEU and chrF.
+    """The loss for each target token, in training's precision, and greedy BLEU and chrF if they are needed.
 
     Trials that differ in a rate or a loss's weight start from the same model, which a worker scores once.
     """
 
-    def __init__(self, stage: Training, model: Model, store: Store, kernels: Kernels) -> None:
+    def __init__(
+        self, stage: Training, model: Model, store: Store, kernels: Kernels, dtype: torch.dtype
+    ) -> None:
         # Its text has been transliterated already.
         self._model, self._held_out = replace(model, transliteration=None), HeldOut(model, stage.valid, store)
         self._batches = list(self._held_out.batches(_BATCH_TOKENS[self._held_out.device.type]))
-        # Triton's kernels would have to be compiled again, for float32.
+        self._dtype = dtype
+        # Triton's kernels would have to be compiled again, for these shapes.
         self._kernels: Kernels = "numba" if kernels == "numba" else "torch"
         decodes = stage.schedule.select_by != "loss"
         self._scorer = Scorer(self._held_out.references, model.languages[1]) if decodes else None
         limits = (model.longest_source, model.length_ratio) if decodes else None
         vocabularies = stage.source_vocabulary.key, stage.target_vocabulary.key
         texts = tuple(text.key for pairs in stage.valid for text in (pairs.source, pairs.target))
-        self._task = model.network.shape, model.languages, vocabularies, texts, limits
+        self._task = model.network.shape, model.languages, vocabularies, texts, limits, dtype
 
     def __call__(self, network: Transformer) -> dict[str, float]:
         sums = torch.stack([weight.sum(-1).sum(dtype=torch.float64) for weight in network.parameters()])
@@ -76,16 +79,19 @@ class Validation:
             scores |= self._scores(network)
         return dict(scores)
 
-    @torch.no_grad()
-    def _loss(self, network: Transformer, batch: dict[str, Rows]) -> Tensor:
+    def _loss(self, network: Transformer) -> float:
         held_out = self._held_out
-        with in_force(fusion_of(self._kernels, held_out.device)):
-            return held_out.objective(network, batch, 1 / held_out.target_tokens)
+
+        @torch.no_grad()
+        def of_batch(batch: dict[str, Rows]) -> Tensor:
+            with in_force(fusion_of(self._kernels, held_out.device)):
+                return held_out.objective(network, batch, 1 / held_out.target_tokens)
+
+        return float(torch.stack(in_lanes(of_batch, self._batches, held_out.device)).sum())
 
     def _scores(self, network: Transformer) -> dict[str, float]:
         held_out = self._held_out
-        losses = in_lanes(partial(self._loss, network), self._batches, held_out.device)
-        scores = {"loss": float(torch.stack(losses).sum())}
+        scores = {"loss": self._loss(network.in_dtype(self._dtype))}
         if self._scorer:
             hypotheses = Translator([replace(self._model, network=network)], Decoding(beam=1)).translate(
                 held_out.sources
