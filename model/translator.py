@@ -117,9 +117,8 @@ class Translator:
         """As large as a CPU's caches, or a share of a GPU's memory, can hold."""
         beam, shape = self.decoding.beam, self._first.network.shape
         if self._device.type == "cpu":
-            # Greedy batches are no larger than a beam of 2's, so that there are enough for the lanes.
-            tokens = _CPU_NUMBERS_AT_ONCE // max(shape.width, 256)
-            return by_length(lengths, tokens // max(beam, 2))
+            # A narrower model gains less from larger batches than it loses to faulting their pages in.
+            return by_length(lengths, _CPU_NUMBERS_AT_ONCE // max(shape.width, 512) // beam)
         # Room is left for the model's own training, whose validations come through here.
         whole, weights = gpu_memory(self._device), sum(map(torch.numel, self._first.network.parameters()))
         memory = max(whole - TRAINING_BYTES_A_WEIGHT * weights, whole / 8) * _SHARE_OF_GPU_MEMORY
