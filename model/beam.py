@@ -35,7 +35,9 @@ def beam_search(
     itself = torch.eye(beam, dtype=torch.bool, device=device)
 
     for length in range(1, found.shape[1] + 1):
-        logits = [decoder.step(prefixes[:, :, -1], length - 1, ancestors) for decoder in decoders]
+        tokens = prefixes[:, :, -1]
+        positions = torch.full_like(tokens, length - 1)
+        logits = [decoder.step(tokens, positions, ancestors) for decoder in decoders]
         scores, parents, tokens = _extend(scores, logits, beam, length, tag)
         rows = torch.arange(len(sentences), device=device).unsqueeze(1)
         prefixes = torch.cat([prefixes[rows, parents], tokens.unsqueeze(2)], dim=2)

@@ -34,7 +34,7 @@ class Compaction:
     @staticmethod
     def rows_worth_keeping(living: int, rows: int, device: torch.device) -> int | None:
         """None if too few would go."""
-        left = _SIZE_STEP * ceil(living / _SIZE_STEP)
+        left = living if living < _SIZE_STEP else _SIZE_STEP * ceil(living / _SIZE_STEP)
         return left if left < _SHRINKS_TO[device.type] * rows else None
 
     @classmethod
@@ -53,22 +53,22 @@ class _History:
     """One layer's keys and values so far: [sentences, slots, 2 × width]."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self.used = capacity, 0
+        self._capacity, self._used = capacity, 0
         self._held: Tensor | None = None
 
     def __call__(self, new: Tensor) -> Tensor:
-        start, self.used = self.used, self.used + new.shape[1]
-        if self._held is None or self.used > self._held.shape[1]:
-            larger = new.new_empty(len(new), max(self._capacity, 2 * self.used), new.shape[2])
+        start, self._used = self._used, self._used + new.shape[1]
+        if self._held is None or self._used > self._held.shape[1]:
+            larger = new.new_empty(len(new), max(self._capacity, 2 * self._used), new.shape[2])
             if self._held is not None:
                 larger[:, :start] = self._held[:, :start]
             self._held = larger
-        self._held[:, start : self.used] = new
-        return self._held[:, : self.used]
+        self._held[:, start : self._used] = new
+        return self._held[:, : self._used]
 
     def compact(self, compaction: Compaction) -> None:
         assert self._held is not None
-        self._held = compaction(self._held, self._held[:, : self.used])
+        self._held = compaction(self._held, self._held[:, : self._used])
 
 
 class CachedDecoder:
@@ -82,25 +82,13 @@ class CachedDecoder:
         self._output_bias[: model.shape.target_pieces] = 0 if model.output_bias is None else model.output_bias
         self._output_bias[list(never)] = -torch.inf
 
-    def step(self, tokens: Tensor, position: int, ancestors: Tensor) -> Tensor:
-        """[sentences, beams] tokens to the logits of the next: [sentences, beams, pieces].
+    def step(self, tokens: Tensor, positions: Tensor, ancestors: Tensor) -> Tensor:
+        """[sentences, queries] tokens to the logits of the next: [sentences, queries, pieces].
 
-        `ancestors` is [sentences, beams, slots]: which earlier queries, and these, each beam descends from.
+        `ancestors` is [sentences, queries, slots]: which earlier queries, and these, each descends from.
         """
-        return self._logits(tokens, torch.full_like(tokens, position), position + 1, Mask(ancestors))
-
-    def read_on(self, tokens: Tensor, position: int) -> Tensor:
-        """As `step` with one beam, where a row's tokens follow each other. They replace any from there on."""
-        end = position + tokens.shape[1]
-        for history in self._histories:
-            history.used = position
-        slots = torch.arange(end, device=self.device)
-        positions = slots[position:].expand_as(tokens)
-        return self._logits(tokens, positions, end, Mask(slots <= positions.unsqueeze(2)))
-
-    def _logits(self, tokens: Tensor, positions: Tensor, longest: int, mask: Mask) -> Tensor:
-        model = self._model
-        residual = model.embed("target", tokens, positions, longest)
+        model, mask = self._model, Mask(ancestors)
+        residual = model.embed("target", tokens, positions, longest=ancestors.shape[2])
         for layer, source, history in zip(model.decoder.each, self._sources, self._histories, strict=True):
             residual = layer.forward(residual, mask, NO_DROPOUT, source, self._source_mask, history)
         return products.linear(model.decoder.output(residual), model.projection, self._output_bias)

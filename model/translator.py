@@ -118,7 +118,9 @@ class Translator:
         beam, shape = self.decoding.beam, self._first.network.shape
         if self._device.type == "cpu":
             # A narrower model gains less from larger batches than it loses to faulting their pages in.
-            return by_length(lengths, _CPU_NUMBERS_AT_ONCE // max(shape.width, 512) // beam)
+            tokens = _CPU_NUMBERS_AT_ONCE // max(shape.width, 512)
+            # Only the encoder pays for padding, so a wide beam can afford more.
+            return by_length(lengths, tokens // beam, most_padding=beam / 8)
         # Room is left for the model's own training, whose validations come through here.
         whole, weights = gpu_memory(self._device), sum(map(torch.numel, self._first.network.parameters()))
         memory = max(whole - TRAINING_BYTES_A_WEIGHT * weights, whole / 8) * _SHARE_OF_GPU_MEMORY

@@ -84,22 +84,22 @@ def test_greedy_search_equals_a_beam_of_1(models, tag, count, pieces, kernels):
 
 
 class Reciter:
-    """A decoder that knows each sentence by heart, and says 15 from the first token that isn't its own."""
+    """A decoder that knows each sentence by heart, and says 15 unless it is shown exactly the start of it."""
 
     device = CPU
 
     def __init__(self, sentences):
         self.scripts = torch.tensor([[END, *each, END] + [14] * (300 - len(each)) for each in sentences])
-        self.steps = 0
+        self.wrong, self.steps = torch.empty(len(sentences), 0, dtype=torch.bool), 0
 
-    def read_on(self, tokens, position):
+    def step(self, tokens, positions, ancestors):
         self.steps += 1
-        script = self.scripts[:, position : position + tokens.shape[1] + 1]
-        on_course = (tokens == script[:, :-1]).cumprod(1).bool()
-        return torch.eye(16)[torch.where(on_course, script[:, 1:], 15)]
+        self.wrong = torch.cat([self.wrong, tokens != self.scripts.gather(1, positions)], dim=1)
+        lost = (ancestors & self.wrong.unsqueeze(1)).any(2) | (ancestors.sum(2) != positions + 1)
+        return torch.eye(16)[self.scripts.gather(1, positions + 1).masked_fill(lost, 15)]
 
     def compact(self, compaction):
-        self.scripts = compaction(self.scripts)
+        self.scripts, self.wrong = compaction(self.scripts), compaction(self.wrong)
 
 
 PHRASES = st.lists(st.integers(4, 7), min_size=1, max_size=4)
@@ -117,4 +117,4 @@ def test_guessing_at_loops_changes_no_translation(cases):
 def test_sentences_that_loop_take_few_steps():
     decoder = Reciter([[4, 5, 6] * 80, [7, 8] + [9] * 200, [4, 5, 6, 7]])
     assert list(map(len, greedy_search([decoder], [200, 190, 30]))) == [200, 190, 4]
-    assert decoder.steps < 20
+    assert decoder.steps < 35
