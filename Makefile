@@ -28,7 +28,7 @@ lint: .venv/installed
 # eole's own requirements would replace torch and add a web stack that training doesn't use.
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet --no-deps eole==0.6.4 configargparse pyahocorasick pyonmttok rapidfuzz torch-optimi
-	$(BIN)/python benchmarks/speed.py benchmarks/data
+	$(BIN)/python benchmarks/speed.py benchmarks/data --rounds 2
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
