@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import products, triton_norm
+from . import triton_norm
 from .attention import Mask, join_heads, split_heads
 from .fusion import Fusion
 from .hardware import side_stream
@@ -46,7 +46,7 @@ class TritonFusion(Fusion):
         # Once freed, their memory could be used again before the other streams have read it.
         self._in_use += (inputs, upstream)
         with self._aside("weights"):
-            products.add_product(weight, upstream.T, inputs)
+            self.add_product(weight, upstream.T, inputs)
         with self._aside("biases"):
             grid = (triton.cdiv(len(upstream), _ROWS), triton.cdiv(len(bias), _COLUMNS))
             _add_column_sums[grid](bias, upstream, len(upstream), len(bias), _ROWS, _COLUMNS)

@@ -60,7 +60,10 @@ class _Lane:
 
     def _fits(self, batch: Batch, seed: int) -> bool:
         kernels.seed_dropout(seed, self._device)
-        (self._fusion.clear if self._fusion else Tensor.zero_)(self.gradient)
+        if self._fusion:
+            self._fusion.clear(self.gradient)
+        else:
+            self.gradient.zero_()
         self.loss.zero_()
         try:
             for index in range(self._slices):

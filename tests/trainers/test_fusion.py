@@ -175,7 +175,7 @@ def test_a_gpu_that_runs_out_of_memory_accumulates_the_same_batch():
         step = Step(optimiser, Objective([CrossEntropy(0.1)]), Ranks(), seed=1)
         for number in range(4):
             step.differentiate(number, batch)
-        return optimiser.gradient_parts[0].cpu(), step._lanes[0]._slices
+        return torch.cat([*optimiser.gradient_parts, optimiser.loss[None]]).cpu(), step._lanes[0]._slices
 
     whole, _ = steps()
     torch.cuda.empty_cache()
